@@ -1,0 +1,111 @@
+"""Times jts and a peer side by side, on the same data, in one process."""
+
+import importlib.metadata
+import os
+import platform
+import threading
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import jax
+import numpy as np
+import psutil
+
+
+@dataclass(frozen=True)
+class Case:
+    """One row of the table. `ours` and `peer` take no arguments and do the whole job."""
+
+    name: str
+    ours: Callable[[], Any]
+    peer_name: str = ""
+    peer: Callable[[], Any] | None = None
+    # The peer's time is multiplied by this: for a shortened run, or a peer that stands in.
+    peer_scale: float = 1.0
+    # Given both outputs, the two values that must agree.
+    compare: Callable[[Any, Any], tuple[Any, Any]] | None = None
+    target: float | None = None
+    note: str = ""
+
+
+def seconds(call: Callable[[], Any]) -> tuple[float, Any]:
+    start = time.perf_counter()
+    output = jax.block_until_ready(call())
+    return time.perf_counter() - start, output
+
+
+def warm_seconds(call: Callable[[], Any], allowance: float = 1.5) -> float:
+    """The median of as many runs as fit in `allowance` seconds, at most 25."""
+    times = [seconds(call)[0]]
+    while sum(times) < allowance and len(times) < 25:
+        times.append(seconds(call)[0])
+    return float(np.median(times))
+
+
+def watching_memory(call: Callable[[], Any]) -> tuple[Any, float]:
+    """The call's output, and the most megabytes that the process or the accelerator held."""
+    process, done = psutil.Process(), threading.Event()
+    device = jax.local_devices()[0]
+
+    def held() -> int:
+        return (device.memory_stats() or {}).get("bytes_in_use") or process.memory_info().rss
+
+    samples = [held()]
+
+    def watch() -> None:
+        while not done.wait(0.01):
+            samples.append(held())
+
+    watcher = threading.Thread(target=watch)
+    watcher.start()
+    try:
+        output = call()
+    finally:
+        done.set()
+        watcher.join()
+    return output, (max(*samples, held()) - samples[0]) / 1e6
+
+
+def measure(case: Case) -> dict[str, Any]:
+    jax.clear_caches()
+    (first, output), megabytes = watching_memory(lambda: seconds(case.ours))
+    row = {"work": case.name, "warm": warm_seconds(case.ours), "first": first, "MB": megabytes}
+    if case.peer is not None:
+        peer_time, peer_output = seconds(case.peer)
+        if peer_time < 5:
+            peer_time = warm_seconds(case.peer)
+        if case.compare is not None:
+            np.testing.assert_allclose(*case.compare(output, peer_output), rtol=1e-3, atol=1e-6)
+        peer_time *= case.peer_scale
+        row |= {"peer": case.peer_name, "peer time": peer_time, "ratio": peer_time / row["warm"]}
+    return row | {"target": case.target, "note": case.note}
+
+
+COLUMNS = ("work", "warm", "first", "MB", "peer", "peer time", "ratio", "target", "note")
+
+
+def table_row(cells: Any) -> str:
+    """A row of a Markdown table, with three significant digits."""
+
+    def show(cell: Any) -> str:
+        if isinstance(cell, float):
+            return f"{cell:,.0f}" if abs(cell) >= 100 else f"{cell:.3g}"
+        return "" if cell is None else str(cell)
+
+    return "| " + " | ".join(map(show, cells)) + " |"
+
+
+def table_head(columns: Any) -> str:
+    return table_row(columns) + "\n" + table_row("---" for _ in columns)
+
+
+def machine() -> dict[str, Any]:
+    versions = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "numpy")}
+    device = jax.devices()[0]
+    return {
+        "device": f"{jax.device_count()} x {device.device_kind}",
+        "host": f"{os.cpu_count()} {platform.machine()} cores",
+        "python": platform.python_version(),
+    } | versions

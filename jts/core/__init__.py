@@ -1,0 +1,1 @@
+"""Inputs, the statistic protocol, labellings, the engine and its result."""

@@ -1,0 +1,48 @@
+"""Ranks of columns. A value's rank is the number of values below it, so ties share one."""
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jts.core.device import argsort
+
+
+def host_ranks(columns: np.ndarray) -> np.ndarray:
+    """Ranks (N, d) concrete columns in their own precision."""
+    lines = np.ascontiguousarray(columns.T)
+    ranks = np.empty(lines.shape, np.int32)
+    position = np.arange(len(columns), dtype=np.int32)
+    starts_run = np.ones(len(columns), bool)
+    for line, rank in zip(lines, ranks, strict=True):
+        order = line.argsort()
+        ascending = line[order]
+        np.not_equal(ascending[1:], ascending[:-1], out=starts_run[1:])
+        rank[order] = np.maximum.accumulate(position * starts_run)
+    return ranks.T
+
+
+def sort_lines(lines: Array) -> tuple[Array, Array]:
+    """The order along the last axis, and whether each sorted value differs from the one before."""
+    keys = _integer_keys(lines)
+    order = argsort(keys) if keys.dtype == jnp.uint32 else jnp.argsort(keys).astype(jnp.int32)
+    ascending = jnp.take_along_axis(keys, order, axis=-1)
+    return order, (ascending != jnp.roll(ascending, 1, axis=-1)).at[..., 0].set(True)
+
+
+def column_ranks(columns: Array) -> Array:
+    """Ranks (N, d) columns inside a compiled program."""
+    order, starts_run = sort_lines(columns.T)
+    ranks = lax.cummax(jnp.arange(len(columns), dtype=jnp.int32) * starts_run, axis=1)
+    return jnp.put_along_axis(ranks, order, ranks, axis=1, inplace=False).T
+
+
+def _integer_keys(values: Array) -> Array:
+    """Unsigned integers in the same order. They sort faster, and keep denormals apart."""
+    unsigned, signed = (np.uint64, np.int64) if values.itemsize == 8 else (np.uint32, np.int32)
+    top = unsigned(1) << unsigned(8 * unsigned().itemsize - 1)
+    if jnp.issubdtype(values.dtype, jnp.floating):
+        bits = values.astype(jnp.promote_types(values.dtype, jnp.float32)).view(unsigned)
+        return jnp.where(bits >= top, top - (bits - top), top + bits)
+    if jnp.issubdtype(values.dtype, jnp.signedinteger):
+        return values.astype(signed).view(unsigned) ^ top
+    return values.astype(unsigned)

@@ -1,0 +1,219 @@
+"""The protocol between the engine and a statistic.
+
+Relabelling does not change the pooled sample. So a statistic does what ignores labels once, in
+`prepare`, and then scores a whole batch of labellings in `evaluate`.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jts.core.designs import Design
+from jts.core.frozen import Frozen
+from jts.core.labellings import Grouping, hold_out, shuffled_rows
+from jts.core.pool import pool_samples
+from jts.core.samples import SampleLike, read_samples
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What is known of a test before any value is read."""
+
+    n: int
+    m: int
+    row_shape: tuple[int, ...]
+    paired: bool = False  # pooled rows i and i + n are partners
+    fixed_sizes: bool = True  # every labelling calls exactly n rows x
+
+    @property
+    def rows(self) -> int:
+        return self.n + self.m
+
+    @property
+    def columns(self) -> int:
+        return math.prod(self.row_shape)
+
+    def require_rows(self, statistic: "Statistic", least: int) -> None:
+        if min(self.n, self.m) < least:
+            raise ValueError(
+                f"{statistic.name} needs at least {least} rows in each sample, not {self.n} and "
+                f"{self.m}. DDKS() takes samples of any size."
+            )
+
+    def limit(self, statistic: "Statistic", size: str, most: int, instead: str) -> None:
+        """Refuses more than `most` "rows" or "columns", and says what to use `instead`."""
+        if getattr(self, size) > most:
+            raise ValueError(
+                f"{statistic.name} takes at most {most:,} {size}"
+                f"{' in all' * (size == 'rows')}, not {getattr(self, size):,}. Use {instead}."
+            )
+
+
+class Statistic(Frozen):
+    """A measure of how far apart two samples are. Subclass it and write `evaluate`.
+
+    A subclass is a frozen dataclass and a pytree. Its fields are leaves unless marked `static`.
+
+    >>> import jax, jts
+    >>> class MeanGap(jts.Statistic):
+    ...     def evaluate(self, state, labels):
+    ...         return abs(state @ jts.contrast(labels))
+    >>> float(MeanGap()([1, 3], [6, 8]))
+    5.0
+    """
+
+    reads: ClassVar[Any] = "values"
+    """The form in which `prepare` gets the rows: "values", "centred", "ranks", or a tuple."""
+
+    @property
+    def name(self) -> str:
+        return type(self).__name__
+
+    @property
+    def random(self) -> bool:
+        """Whether it uses the key or the order of the rows. If so, calling it takes a key."""
+        return False
+
+    def bind(self, layout: Layout) -> "Statistic":
+        """The statistic to run at these sizes. The place to pick settings, or to refuse."""
+        return self
+
+    def max_batch(self, layout: Layout, budget: int) -> int:
+        """The most labellings that `evaluate` should get at once, given `budget` bytes."""
+        return budget // (16 * layout.rows)
+
+    def prepare(self, key: Array, pooled: Any) -> Any:
+        """Does the work that ignores labels, on the shuffled rows, and returns any pytree."""
+        return pooled
+
+    def evaluate(self, state: Any, labels: Array) -> Any:
+        """Scores labellings, given as bool (N, batch), true for x. Returns (batch, ...) values."""
+        raise NotImplementedError(f"{self.name} must define evaluate(state, labels).")
+
+    def finish(self, state: Any, values: Any) -> Array:
+        """Turns the values of all labellings into one score each, treating them all alike."""
+        return values
+
+    def tolerance(self, state: Any, scores: Array) -> Any:
+        """The rounding error of a score. Scores this close to the observed one count as ties."""
+        return rounding_error(scores)
+
+    def reaches_observed(self, state: Any, values: Any, scores: Array) -> Array:
+        """Which labellings are at least as extreme as the first. NaN counts as extreme."""
+        return ~(scores < scores[0] - self.tolerance(state, scores))
+
+    def evidence(self, state: Any, values: Any) -> dict[str, Array]:
+        """The p-values of the parts, for a statistic that has parts."""
+        return {}
+
+    def __call__(self, x: SampleLike, y: SampleLike, *, key: Array | None = None) -> Array:
+        """The value on x, (n, ...), and y, (m, ...). With a test's key, it is that test's value."""
+        samples = read_samples({"x": x, "y": y})
+        layout = Layout(len(samples[0]), len(samples[1]), samples[0].row_shape)
+        bound = self.bind(layout)
+        if key is None and bound.random:
+            raise TypeError(f"{self.name} is random: call it as statistic(x, y, key=key).")
+        pool = pool_samples(samples, bound.reads)
+        key = check_key(key) if bound.random else None
+        return _value(key, pool.rows, pool.finite, bound, layout)
+
+
+class Trained(Statistic):
+    """A statistic that spends some labelled rows on training, and is tested on the others."""
+
+    @property
+    def random(self) -> bool:
+        return True
+
+    def training_rows(self, layout: Layout) -> tuple[int, int]:
+        """How many rows of x and of y to spend."""
+        raise NotImplementedError
+
+    def train(self, key: Array, rows: Any, labels: Array) -> Statistic:
+        """Learns from rows and their (k,) labels. Returns the statistic for the other rows."""
+        raise NotImplementedError
+
+
+def count_x(labels: Array) -> Array:
+    """How many rows each labelling calls x."""
+    # XLA widens all of a long sum's input in memory first, but fuses a short one.
+    whole = len(labels) // 32 * 32
+    blocks = labels[:whole].reshape(whole // 32, 32, *labels.shape[1:]).sum(axis=1, dtype=jnp.int32)
+    return blocks.sum(axis=0, dtype=jnp.int32) + labels[whole:].sum(axis=0, dtype=jnp.int32)
+
+
+def contrast(labels: Array, dtype: Any = float) -> Array:
+    """Weights of 1/n on x and -1/m on y, so that `features.T @ contrast` is the gap in means."""
+    n = count_x(labels).astype(dtype)
+    return jnp.where(labels, 1 / n, -1 / (len(labels) - n))
+
+
+def rounding_error(scores: Array) -> Any:
+    """A few dozen roundings at the size of the observed score, or of a typical one if larger."""
+    if not jnp.issubdtype(scores.dtype, jnp.floating):
+        return jnp.zeros((), scores.dtype)
+    sizes = jnp.where(jnp.isfinite(scores), jnp.abs(scores), 0)
+    return 32 * jnp.finfo(scores.dtype).eps * jnp.maximum(sizes[0], typical_size(sizes))
+
+
+def typical_size(values: Array) -> Array:
+    """The geometric mean of the non-zero sizes down the first axis: robust, and with no sort."""
+    sizes = jnp.where(jnp.isfinite(values), jnp.abs(values), 0)
+    logs = jnp.log(jnp.where(sizes > 0, sizes, 1)).sum(axis=0)
+    counted = (sizes > 0).sum(axis=0)
+    return jnp.where(counted > 0, jnp.exp(logs / jnp.maximum(counted, 1)), 0)
+
+
+def check_key(key: Any) -> Array:
+    """Accepts one typed or legacy JAX key."""
+    dtype, shape = getattr(key, "dtype", None), getattr(key, "shape", None)
+    typed = dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key) and shape == ()
+    if not typed and not (dtype == jnp.uint32 and shape in ((2,), (4,))):
+        given = repr(key) if shape is None else f"an array of shape {shape}"
+        raise TypeError(f"key must be one JAX key, such as jax.random.key(0), not {given}.")
+    return key
+
+
+def split_key(key: Array) -> dict[str, Array]:
+    """The independent keys of one test, by purpose."""
+    purposes = ("shuffle", "prepare", "labellings", "hold out", "train")
+    keys = jax.random.split(key if key.shape == () else jax.random.wrap_key_data(key), 5)
+    return dict(zip(purposes, keys, strict=True))
+
+
+def set_up(
+    key: Array, rows: Any, grouping: Grouping, statistic: Statistic, layout: Layout
+) -> tuple[Statistic, Any, Grouping]:
+    """Trains if need be, shuffles and prepares. Returns what to test, its state and its rows."""
+    keys = split_key(key)
+
+    def take(order: Array) -> Any:
+        return jax.tree.map(lambda view: jnp.asarray(view)[order], rows)
+
+    if isinstance(statistic, Trained):
+        sizes = statistic.training_rows(layout)
+        spent, kept, rest = hold_out(keys["hold out"], grouping, layout.n, sizes)
+        statistic = statistic.train(keys["train"], take(spent), grouping.take(spent).labels)
+        rows, grouping = take(kept), rest
+    order = shuffled_rows(keys["shuffle"], grouping)
+    return statistic, statistic.prepare(keys["prepare"], take(order)), grouping.take(order)
+
+
+@partial(jax.jit, static_argnames="layout")
+def _value(
+    key: Array | None, rows: Any, finite: Array, statistic: Statistic, layout: Layout
+) -> Array:
+    grouping = Design().group(layout.n, layout.m)
+    if key is None:
+        state = statistic.prepare(jax.random.key(0), rows)  # the key goes unused
+        labels = jnp.arange(layout.rows) < layout.n
+    else:
+        statistic, state, grouping = set_up(key, rows, grouping, statistic, layout)
+        labels = grouping.labels
+    scores = statistic.finish(state, statistic.evaluate(state, labels[:, None]))
+    return jnp.where(finite, scores[0], jnp.nan)

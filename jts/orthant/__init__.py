@@ -1,0 +1,1 @@
+"""Kolmogorov-Smirnov distances over orthants."""

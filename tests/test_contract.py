@@ -1,0 +1,86 @@
+"""What every statistic promises. A new statistic is one new row in STATISTICS."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from support import KEY, normal_pair
+
+import jts
+from jts.core.engine import run_test
+from jts.core.function import as_statistic
+
+
+def mean_gap(a, b):
+    return jnp.abs(a.mean(axis=0) - b.mean(axis=0)).max()
+
+
+# name: (a function that makes a fresh, equal statistic; columns)
+STATISTICS = {
+    "function": (lambda: mean_gap, 2),
+    "ddks": (jts.DDKS, 2),
+    "ddks, occupied orthants": (lambda: jts.DDKS(combine="max"), 7),
+}
+
+
+def run(key, x, y, statistic, **options):
+    return jts.permutation_test(key, x, y, statistic, n_permutations=19, **options)
+
+
+@pytest.fixture(scope="module", params=STATISTICS)
+def case(request):
+    make, d = STATISTICS[request.param]
+    x, y = normal_pair(24, 31, d, shift=0.3)
+    return make, x, y, run(KEY, x, y, make())
+
+
+def assert_same(result, expected):
+    scale = np.abs(expected.null_distribution).max()
+    for field in ("statistic", "null_distribution"):
+        np.testing.assert_allclose(
+            getattr(result, field), getattr(expected, field), rtol=1e-3, atol=1e-3 * scale
+        )
+    assert result.pvalue == expected.pvalue
+
+
+def test_equal_settings_trace_once(case):
+    make, x, y, expected = case
+    compiled = run_test._cache_size()
+    assert_same(run(KEY, x, y, make()), expected)
+    assert run_test._cache_size() == compiled
+    assert np.ptp(expected.null_distribution) > 0
+
+
+def test_jit_and_vmap_with_a_nan_lane(case):
+    make, x, y, expected = case
+    xs = np.stack([x, x])
+    xs[1, 3, 0] = np.nan
+    lanes = jax.jit(jax.vmap(lambda x: run(KEY, x, y, make())))(xs)
+    assert_same(jax.tree.map(lambda leaf: leaf[0], lanes), expected)
+    assert np.isnan(lanes.statistic[1]) and np.isnan(lanes.pvalue[1])
+
+
+def test_batch_size_changes_no_labelling(case):
+    make, x, y, expected = case
+    assert_same(run(KEY, x, y, make(), batch_size=7), expected)
+
+
+def test_calling_it_gives_the_observed_value(case):
+    make, x, y, expected = case
+    statistic = as_statistic(make())
+    if expected.evidence:
+        with pytest.raises(TypeError, match="no value outside a test"):
+            statistic(x, y, key=KEY)
+        return
+    if not statistic.random:
+        x, y = x[::-1], y[::-1]
+    np.testing.assert_allclose(statistic(x, y, key=KEY), expected.statistic, rtol=1e-3, atol=1e-6)
+
+
+def test_exports_for_accelerators_without_a_callback(case):
+    make, x, y, _ = case
+    test = jax.jit(lambda key, x, y: run(key, x, y, make()).pvalue)
+    with jts.formulation("accelerator"):
+        exported = jax.export.export(test, platforms=["cuda", "tpu"])(KEY, x, y)
+    assert exported.platforms == ("cuda", "tpu")
+    assert "callback" not in str(jax.make_jaxpr(test)(KEY, x, y))
