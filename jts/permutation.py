@@ -1,19 +1,15 @@
 """The permutation test, as users call it."""
 
-from collections.abc import Callable
-
 from jax import Array
 from jax.sharding import Mesh
-from jax.typing import ArrayLike
 
 from jts.core.designs import Design
 from jts.core.engine import plan_test, run_test
+from jts.core.function import StatisticLike
 from jts.core.result import TestResult
 from jts.core.samples import SampleLike, read_samples
-from jts.core.statistic import Statistic, check_key
+from jts.core.statistic import check_key
 from jts.orthant.ddks import DDKS
-
-StatisticLike = Statistic | Callable[[Array, Array], ArrayLike]
 
 DEFAULT_STATISTIC = DDKS()
 

@@ -1,6 +1,7 @@
 """Adapts a plain function of (x, y) to the statistic protocol."""
 
 import inspect
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,11 +9,14 @@ import jax
 import jax.extend
 import jax.numpy as jnp
 from jax import Array
+from jax.typing import ArrayLike
 
 from jts.core.device import on_accelerator, running_sum
-from jts.core.frozen import static
+from jts.core.frozen import Frozen, static
 from jts.core.pool import default_float
 from jts.core.statistic import Layout, Statistic, rounding_error, typical_size
+
+StatisticLike = Statistic | Callable[[Array, Array], ArrayLike]
 
 CPU_BATCH_BYTES = 2**22  # the copied rows should stay in cache
 
@@ -81,16 +85,21 @@ class Function(Statistic):
         return value.astype(jnp.int32) if value.dtype == bool else value
 
 
-def as_statistic(given: Any, name: str = "statistic") -> Statistic:
+def as_statistic(given: Any) -> Statistic:
     """Accepts a statistic or a function of (x, y)."""
     if isinstance(given, Statistic):
         return given
-    if inspect.isclass(given):
-        raise TypeError(f"{name} must be an instance, not a class: write {given.__name__}().")
-    if not callable(given):
-        raise TypeError(f"{name} must be like jts.DDKS(), or a function of (x, y), not {given!r}.")
+    return Function(as_pytree(given, "statistic", "jts.DDKS(), or a function of (x, y)"))
+
+
+def as_pytree(function: Any, name: str, example: str) -> Any:
+    """Wraps a user's function so that it can be an argument of a compiled call."""
+    if inspect.isclass(function):
+        raise TypeError(f"{name} must be an instance, not a class: write {function.__name__}().")
+    if not callable(function):
+        raise TypeError(f"{name} must be like {example}, not {function!r}.")
     partial = jax.tree_util.Partial
-    return Function(given if isinstance(given, partial) else partial(given))
+    return function if isinstance(function, Frozen | partial) else partial(function)
 
 
 def _invert(places: Array) -> Array:

@@ -7,7 +7,7 @@ time, by a population count of mask & labels. A labelling costs d G^d + d 2^(d-1
 
 import math
 from functools import partial, reduce
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -94,7 +94,7 @@ def _dominance(slabs: Slabs, centres: Array, table: Array, label_words: Array) -
     masks = reduce(jnp.bitwise_and, [above[:, None, j] | ignored[:, :, j] for j in range(d)])
     own_labels = jax.vmap(grid.take_rows)(label_words, own)
     bits = lax.population_count(masks[..., None] & own_labels[:, None])
-    uncovered = sum(
+    uncovered: Any = sum(
         bits[..., start : start + FUSED_SUM, :].astype(jnp.int32).sum(axis=3, dtype=jnp.int32)
         for start in range(0, words, FUSED_SUM)
     )

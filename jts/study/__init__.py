@@ -1,0 +1,1 @@
+"""Studies built on the engine: power, pairs of many samples, and where two samples differ."""
