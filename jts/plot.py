@@ -53,8 +53,9 @@ def heat_map(
     _label_ticks(ax.yaxis, row_labels)
     _label_ticks(ax.xaxis, column_labels, slant=True)
     if max(values.shape) <= 14:
+        shades = np.asarray(image.norm(values))
         for (row, column), value in np.ndenumerate(values):
-            colour = "white" if image.norm(value) > 0.6 else "black"
+            colour = "white" if shades[row, column] > 0.6 else "black"
             text = f"{value:.0f}" if abs(value) >= 10 else f"{value:.2g}"
             ax.text(column, row, text, ha="center", va="center", color=colour, size="x-small")
     return ax
@@ -72,7 +73,7 @@ def power_curve(
     ax.fill_between(sizes, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     ax.set(xlabel="rows in each sample", ylabel="power", ylim=(0, 1.02))
     if label:
-        names = [line.get_label() for line in ax.lines]
+        names = [str(line.get_label()) for line in ax.lines]
         for text in ax.legend(ax.lines, names, frameon=False).get_texts():
             text.set(**_verbatim(names))
     return ax
@@ -94,7 +95,7 @@ def divergences(
     _label_ticks(ax.xaxis, list(samples), slant=True)
     for name, value in (yardsticks or {}).items():
         ax.axhline(float(value), color=MAIN, linestyle="--", linewidth=0.8)
-        where = {"transform": ax.get_yaxis_transform(), "va": "center", "size": "small"}
+        where: Any = {"transform": ax.get_yaxis_transform(), "va": "center", "size": "small"}
         ax.text(1.01, float(value), str(name), color=MAIN, **where, **_verbatim([name]))
     ax.set_ylabel("divergence")
     return ax

@@ -20,6 +20,12 @@ STATISTICS = {
     "function": (lambda: mean_gap, 2),
     "ddks": (jts.DDKS, 2),
     "ddks, occupied orthants": (lambda: jts.DDKS(combine="max"), 7),
+    "vdks": (lambda: jts.VDKS(bins=4, refine=12), 2),
+    "rdks": (jts.RDKS, 3),
+    "marginal KS": (jts.MarginalKS, 3),
+    "hotelling": (jts.Hotelling, 3),
+    "histogram KL": (jts.HistogramKL, 2),
+    "sliced wasserstein": (lambda: jts.SlicedWasserstein(8), 3),
 }
 
 

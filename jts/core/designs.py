@@ -7,7 +7,7 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
-from jts.core.frozen import Frozen, is_traced
+from jts.core.frozen import Frozen, is_traced, static
 from jts.core.labellings import Grouping
 
 MAX_PERMUTATIONS = 10**8
@@ -105,7 +105,14 @@ class Clusters(_Identified):
     6
     """
 
-    __init__ = _Identified.__init__
+    equal_sizes: bool = static(default=False)  # known to leave n and m as they are
+
+    def __init__(self, x_ids: Any, y_ids: Any) -> None:
+        super().__init__(x_ids, y_ids)
+        if not is_traced(self):
+            sizes = [np.unique(ids, return_counts=True)[1] for ids in (self.x_ids, self.y_ids)]
+            equal = self.x_ids.ndim == 1 and len(np.unique(np.concatenate(sizes))) == 1
+            vars(self).update(equal_sizes=equal)
 
     def group(self, n: int, m: int) -> Grouping:
         return Grouping(_observed(n, m), clusters=self._pooled_ids(n, m))
@@ -114,13 +121,6 @@ class Clusters(_Identified):
         if is_traced(self):
             return math.inf
         return _product_of_choices([(len(np.unique(self.x_ids)), len(np.unique(self.y_ids)))])
-
-    def keeps_sizes(self) -> bool:
-        """Whether every cluster is known to have the same number of rows."""
-        if is_traced(self):
-            return False
-        sizes = [np.unique(ids, return_counts=True)[1] for ids in (self.x_ids, self.y_ids)]
-        return len(np.unique(np.concatenate(sizes))) == 1
 
 
 def _observed(n: int, m: int) -> np.ndarray:

@@ -69,7 +69,7 @@ def plan_test(
 
     n, m = map(len, samples)
     grouping = design.group(n, m)
-    fixed_sizes = not isinstance(design, Clusters) or design.keeps_sizes()
+    fixed_sizes = not isinstance(design, Clusters) or design.equal_sizes
     layout = Layout(n, m, samples[0].row_shape, grouping.paired, fixed_sizes)
     bound = as_statistic(statistic).bind(layout)
 

@@ -70,7 +70,7 @@ class Function(Statistic):
         # A difference of sums keeps the rounding error of its inputs. The function's units are
         # unknown, so that allowance is capped at a share of the scores' spread too small to matter.
         inherited = 4 * jnp.finfo(state.dtype).eps * jnp.abs(state).max()
-        cap = 1e-3 * typical_size(scores - jnp.roll(scores, 1))
+        cap = 1e-3 * typical_size(scores - scores.mean(where=jnp.isfinite(scores)))
         return jnp.maximum(rounding_error(scores), jnp.minimum(inherited, cap))
 
     def _call(self, x: Array, y: Array) -> Array:

@@ -100,12 +100,12 @@ class Statistic(Frozen):
         return values
 
     def tolerance(self, state: Any, scores: Array) -> Any:
-        """The rounding error of a score. Scores this close to the observed one count as ties."""
+        """The rounding error of each score. Scores this close to the observed one are ties."""
         return rounding_error(scores)
 
     def reaches_observed(self, state: Any, values: Any, scores: Array) -> Array:
         """Which labellings are at least as extreme as the first. NaN counts as extreme."""
-        return ~(scores < scores[0] - self.tolerance(state, scores))
+        return at_least_first(scores, self.tolerance(state, scores))
 
     def evidence(self, state: Any, values: Any) -> dict[str, Array]:
         """The p-values of the parts, for a statistic that has parts."""
@@ -153,19 +153,24 @@ def contrast(labels: Array, dtype: Any = float) -> Array:
     return jnp.where(labels, 1 / n, -1 / (len(labels) - n))
 
 
-def rounding_error(scores: Array) -> Any:
-    """A few dozen roundings at the size of the observed score, or of a typical one if larger."""
+def at_least_first(scores: Array, tolerance: Any) -> Array:
+    """Which scores reach the first along the last axis, within its tolerance. NaN does."""
+    return ~(scores < (scores - tolerance)[..., :1])
+
+
+def rounding_error(scores: Array) -> Array:
+    """A few dozen roundings at the size of each score, or of a typical one if that is larger."""
     if not jnp.issubdtype(scores.dtype, jnp.floating):
-        return jnp.zeros((), scores.dtype)
+        return jnp.zeros_like(scores)
     sizes = jnp.where(jnp.isfinite(scores), jnp.abs(scores), 0)
-    return 32 * jnp.finfo(scores.dtype).eps * jnp.maximum(sizes[0], typical_size(sizes))
+    return 32 * jnp.finfo(scores.dtype).eps * jnp.maximum(sizes, typical_size(sizes))
 
 
 def typical_size(values: Array) -> Array:
-    """The geometric mean of the non-zero sizes down the first axis: robust, and with no sort."""
+    """The geometric mean of the non-zero sizes along the last axis: robust, and with no sort."""
     sizes = jnp.where(jnp.isfinite(values), jnp.abs(values), 0)
-    logs = jnp.log(jnp.where(sizes > 0, sizes, 1)).sum(axis=0)
-    counted = (sizes > 0).sum(axis=0)
+    logs = jnp.log(jnp.where(sizes > 0, sizes, 1)).sum(axis=-1, keepdims=True)
+    counted = (sizes > 0).sum(axis=-1, keepdims=True)
     return jnp.where(counted > 0, jnp.exp(logs / jnp.maximum(counted, 1)), 0)
 
 

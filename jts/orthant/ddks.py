@@ -9,16 +9,10 @@ from typing import Any, Literal
 import jax.numpy as jnp
 from jax import Array
 
-from jts.core.device import on_accelerator
 from jts.core.frozen import check_choice, static
 from jts.core.statistic import Layout, Statistic
-from jts.orthant import occupied, slabs
+from jts.orthant import exact
 from jts.orthant.gaps import Counting, Fraction, Gap, Sizes
-
-MAX_SLAB_COLUMNS = 4
-MAX_ROWS = {1: 2**24, 2: 4_000_000, 3: 1_000_000}
-MAX_ROWS_OTHERWISE = 250_000
-CPU_BATCH = 255  # with the pooled counts, a whole number of vectors
 
 
 class Orthant(Counting):
@@ -52,37 +46,18 @@ class DDKS(Orthant):
     """
 
     def bind(self, layout: Layout) -> Statistic:
-        most = MAX_ROWS.get(layout.columns, MAX_ROWS_OTHERWISE)
-        layout.limit(self, "rows", most, "VDKS() or RDKS(), which are near-linear")
+        exact.check_size(self, layout)
         return self
 
     def max_batch(self, layout: Layout, budget: int) -> int:
-        return exact_batch(layout, budget)
+        return exact.max_batch(layout, budget)
 
     def prepare(self, key: Array, pooled: Array) -> Any:
-        return prepare_exact(pooled)
+        return exact.prepare(pooled)
 
     def evaluate(self, state: Any, labels: Array) -> Fraction:
         centres = jnp.arange(len(labels), dtype=jnp.int32)
-        return self.combined(*exact_gaps(state, labels, centres), Sizes.of(labels))
-
-
-def prepare_exact(ranks: Array) -> slabs.Slabs | Array:
-    return slabs.prepare(ranks) if ranks.shape[1] <= MAX_SLAB_COLUMNS else ranks
-
-
-def exact_gaps(state: slabs.Slabs | Array, labels: Array, centres: Array) -> tuple[Gap, Gap]:
-    """D1 and D2 over the given rows as centres."""
-    if isinstance(state, slabs.Slabs):
-        return slabs.largest_gaps(state, labels, centres)
-    return occupied.largest_gaps(state, labels, centres)
-
-
-def exact_batch(layout: Layout, budget: int) -> int:
-    if layout.columns > MAX_SLAB_COLUMNS:
-        return budget // (4 * layout.rows)
-    fitting = budget // (32 * layout.rows)
-    return fitting if on_accelerator() else min(fitting, CPU_BATCH)
+        return self.combined(*exact.largest_gaps(state, labels, centres), Sizes.of(labels))
 
 
 ddks = DDKS()

@@ -16,6 +16,9 @@ from jax import Array, lax
 from jts.core.device import in_tiles, running_sum
 from jts.orthant.gaps import Gap, Sizes
 
+WORD = 32  # bits
+MAX_UNROLLED = 4  # columns
+
 
 def subsets(d: int) -> list[tuple[bool, ...]]:
     return list(itertools.product((False, True), repeat=d))
@@ -31,28 +34,29 @@ def flat_index(slabs: Array, side: int) -> Array:
     return sum((slab * side**j for j, slab in enumerate(slabs[::-1])), jnp.int32(0))
 
 
-def dominance_table(slabs: Array, side: int, labels: Array) -> Array:
-    """For each corner, the rows called x that lie in or above its slab on every axis.
-
-    `slabs` is (d, N), and the result (side^d, batch). It costs N + d side^d a labelling.
-    """
-    d, batch = len(slabs), labels.shape[1]
+def voxel_counts(slabs: Array, side: int, labels: Array) -> Array:
+    """The rows called x in each voxel, (side^d, batch), from each row's (d, N) slab numbers."""
     counts = labels.astype(count_type(len(labels)))
-    table = jax.ops.segment_sum(counts, flat_index(slabs, side), side**d)
+    return jax.ops.segment_sum(counts, flat_index(slabs, side), side ** len(slabs))
+
+
+def dominance_table(voxels: Array, side: int, d: int) -> Array:
+    """For each voxel's lower corner, the rows at or above it on every axis."""
+    batch = voxels.shape[1]
 
     def accumulate(table: Array, _: None) -> tuple[Array, None]:
         # Sums the first axis and moves it last, so that one compiled loop serves every axis.
         summed = running_sum(table.reshape(side, -1, batch), reverse=True)
         return summed.swapaxes(0, 1).reshape(table.shape), None
 
-    return lax.scan(accumulate, table, length=d)[0]
+    return lax.scan(accumulate, voxels, length=d)[0]
 
 
-def corner_counts(table: Array, corners: Array, side: int) -> list[Array]:
-    """The dominance counts, each (centres, batch), at corners given as (d, centres)."""
+def corner_counts(table: Array, corners: Array, side: int) -> Array:
+    """The dominance counts, (2^d, centres, batch), at corners given as (d, centres)."""
     flags = jnp.array(subsets(len(corners)), jnp.int32)
     places = flat_index(flags.T[:, :, None] * corners[:, None], side)
-    return list(take_rows(table, places).astype(jnp.int32))
+    return take_rows(table, places).astype(jnp.int32)
 
 
 def with_pool(labels: Array) -> Array:
@@ -62,23 +66,43 @@ def with_pool(labels: Array) -> Array:
     return jnp.pad(labels, ((0, 0), (0, width)), constant_values=True)
 
 
-def largest_gap(dominance: list[Array], sizes: Sizes) -> Gap:
+def largest_gap(dominance: Array | list[Array], sizes: Sizes) -> Gap:
     """Each centre's largest gap, from dominance counts of `with_pool` labellings."""
-    in_x = to_orthants([counts[:, : len(sizes.n)] for counts in dominance])
-    in_pool = to_orthants([counts[:, -1:] for counts in dominance])
+    batch = len(sizes.n)
+    if len(dominance) > 2**MAX_UNROLLED:
+        counts = to_orthants(jnp.asarray(dominance))
+        return sizes.gap(counts[..., :batch], counts[..., -1:]).max()
+    in_x = _unrolled_orthants([counts[:, :batch] for counts in dominance])
+    in_pool = _unrolled_orthants([counts[:, -1:] for counts in dominance])
     return reduce(Gap.maximum, map(sizes.gap, in_x, in_pool))
+
+
+def pack(flags: Array, axis: int) -> Array:
+    """Packs an axis of up to 32 flags into one word."""
+    bits = lax.broadcasted_iota(jnp.uint32, flags.shape, axis)
+    return (flags.astype(jnp.uint32) << bits).sum(axis, dtype=jnp.uint32)
 
 
 def take_rows(table: Array, places: Array) -> Array:
     return table.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
 
 
-def to_orthants(dominance: list[Array]) -> list[Array]:
-    """Inclusion and exclusion: on each axis, below = anywhere - above."""
+def to_orthants(dominance: Array) -> Array:
+    """Inclusion and exclusion down the first axis: on each axis, below = anywhere - above."""
+
+    def split_axis(counts: Array, _: None) -> tuple[Array, None]:
+        anywhere, above = counts.reshape(2, len(counts) // 2, *counts.shape[1:])
+        return jnp.stack([anywhere - above, above], axis=1).reshape(counts.shape), None
+
+    return lax.scan(split_axis, dominance, length=len(dominance).bit_length() - 1)[0]
+
+
+def _unrolled_orthants(dominance: list[Array]) -> list[Array]:
+    """`to_orthants` as plain sums, which XLA fuses with the gaps into one pass."""
     if len(dominance) == 1:
         return dominance
     half = len(dominance) // 2
-    anywhere, above = to_orthants(dominance[:half]), to_orthants(dominance[half:])
+    anywhere, above = _unrolled_orthants(dominance[:half]), _unrolled_orthants(dominance[half:])
     return [a - b for a, b in zip(anywhere, above, strict=True)] + above
 
 

@@ -19,16 +19,35 @@ from jax import Array, lax
 from jts.core.device import in_tiles, on_accelerator, running_sum, tile_rows
 from jts.core.labellings import scramble
 from jts.orthant.gaps import Gap, Sizes
-from jts.orthant.grid import count_type, take_rows
+from jts.orthant.grid import WORD, count_type, pack, take_rows
 
+MAX_DENSE = 12  # columns up to which a table of all 2^d orthants is cheap
 SLOTS = 48  # orthants counted in one round
 
 
 def orthant_codes(lines: Array, centre: Array) -> Array:
     """The orthant of each row of (d, N) ranks around one centre, as (words, N) uint32."""
-    above = (lines >= centre[:, None]).astype(jnp.uint32)
-    above = in_tiles(above, min(32, len(lines)), fill=0)
-    return (above << lax.broadcasted_iota(jnp.uint32, above.shape, 1)).sum(1, dtype=jnp.uint32)
+    return pack(in_tiles(lines >= centre[:, None], min(WORD, len(lines)), fill=False), 1)
+
+
+def orthant_sizes(ranks: Array, labels: Array, centre: Array) -> Array:
+    """The rows called x by one (N,) labelling in each orthant of a centre, padded with zeros.
+
+    Up to MAX_DENSE columns the orthants stand in the order of `grid.subsets`; then in any order.
+    """
+    rows, d = ranks.shape
+    codes = orthant_codes(ranks.T[::-1], take_rows(ranks, centre)[::-1])
+    if d <= MAX_DENSE:
+        return _add(labels.astype(jnp.int32), codes[0].astype(jnp.int32), 2**d)
+
+    def count_round(state: Any) -> Any:
+        pending, sizes, salt = state
+        slots, waiting = _assign_slots(codes, d, pending, jnp.int32(0), salt, rows)
+        used = jnp.count_nonzero(sizes)
+        return waiting, sizes + _add(jnp.ones_like(slots), used + slots, rows), salt + 1
+
+    start = (labels, jnp.zeros(rows, jnp.int32), jnp.uint32(0))
+    return lax.while_loop(lambda state: state[0].any(), count_round, start)[1]
 
 
 def largest_gaps(ranks: Array, labels: Array, centres: Array) -> tuple[Gap, Gap]:
@@ -50,7 +69,7 @@ def largest_gaps(ranks: Array, labels: Array, centres: Array) -> tuple[Gap, Gap]
 
         def count_round(state: Any) -> Any:
             pending, gap, salt = state
-            slots, pending = _assign_slots(codes, d, pending, too_light, salt)
+            slots, pending = _assign_slots(codes, d, pending, too_light, salt, SLOTS)
             in_x, in_pool = _count_slots(slots, addends, min(SLOTS, 2**d))
             return pending, gap.maximum(sizes.gap(in_x, in_pool[:, None]).max()), salt + 1
 
@@ -73,11 +92,11 @@ def largest_gaps(ranks: Array, labels: Array, centres: Array) -> tuple[Gap, Gap]
 
 
 def _assign_slots(
-    codes: Array, d: int, pending: Array, too_light: Array, salt: Array
+    codes: Array, d: int, pending: Array, too_light: Array, salt: Array, count: int
 ) -> tuple[Array, Array]:
-    """Gives whole orthants a slot each (SLOTS or more for none), and says which rows still wait."""
+    """Gives whole orthants a slot each (`count` for none), and says which rows still wait."""
     rows = len(pending)
-    if 2**d <= SLOTS:
+    if 2**d <= count:
         return codes[0].astype(jnp.int32), jnp.zeros_like(pending)
     bits = min(d, math.ceil(math.log2(rows)))
     buckets = (codes[0] if bits == d else _hash(codes, salt) >> (32 - bits)).astype(jnp.int32)
@@ -85,12 +104,12 @@ def _assign_slots(
     numbers = jnp.where(heavy, running_sum(heavy.astype(jnp.int32)) - 1, -1)
     slots = jnp.where(pending, take_rows(numbers, buckets), -1)
     pending = slots >= 0
-    taken = pending & (slots < SLOTS)
+    taken = pending & (slots < count)
     if bits < d:
         row = jnp.arange(rows, dtype=jnp.int32)
-        first = jnp.full(SLOTS, rows - 1, jnp.int32).at[jnp.where(taken, slots, SLOTS)].min(row)
+        first = jnp.full(count, rows - 1, jnp.int32).at[jnp.where(taken, slots, count)].min(row)
         taken &= (codes == codes[:, first][:, jnp.where(taken, slots, 0)]).all(axis=0)
-    return jnp.where(taken, slots, SLOTS), pending & ~taken
+    return jnp.where(taken, slots, count), pending & ~taken
 
 
 def _count_slots(slots: Array, addends: Array, count: int) -> tuple[Array, Array]:

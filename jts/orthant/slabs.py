@@ -6,6 +6,7 @@ time, by a population count of mask & labels. A labelling costs d G^d + d 2^(d-1
 """
 
 import math
+from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -14,11 +15,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.core.device import argsort, in_tiles, tile_rows
+from jts.core.device import argsort, in_tiles, map_tiles, tile_rows
 from jts.orthant import grid
 from jts.orthant.gaps import Gap, Sizes
+from jts.orthant.grid import WORD, pack
 
-WORD = 32
 FUSED_SUM = 32  # XLA unrolls a sum this short into the loop that makes its terms
 GRID_COST = 3  # of one pass over one voxel, in population counts
 
@@ -60,19 +61,38 @@ def prepare(ranks: Array) -> Slabs:
 
 def largest_gaps(slabs: Slabs, labels: Array, centres: Array) -> tuple[Gap, Gap]:
     """The largest gap over those `centres` (row numbers) in x, and over those in y."""
-    d, n_slabs, words, _ = slabs.members.shape
     sizes, counted = Sizes.of(labels), grid.with_pool(labels)
-    table = grid.dominance_table(slabs.positions // (words * WORD), n_slabs + 1, counted)
-    label_words = _pack(grid.take_rows(counted, jnp.minimum(slabs.members, len(labels) - 1)), 3)
+    dominance = _counter(slabs, counted)
 
     def gaps_at(tile: Array) -> tuple[Gap, Array, Array]:
-        dominance = _dominance(slabs, tile, table, label_words)
         called_x = grid.take_rows(labels, tile)
-        return grid.largest_gap(dominance, sizes), called_x, ~called_x
+        return grid.largest_gap(dominance(tile), sizes), called_x, ~called_x
 
-    batch = labels.shape[1]
-    size = tile_rows(d * words * max(batch, WORD * d) + 2**d * batch, len(centres))
-    return grid.largest_by_side(gaps_at, centres, size, sizes)
+    return grid.largest_by_side(gaps_at, centres, _tile(slabs, counted, len(centres)), sizes)
+
+
+def orthant_sizes(slabs: Slabs, labels: Array) -> Array:
+    """The rows called x by one (N,) labelling in each orthant of each centre, as (N, 2^d)."""
+    dominance = _counter(slabs, labels[:, None])
+    return map_tiles(
+        lambda tile: grid.to_orthants(jnp.stack(dominance(tile))[..., 0]).T,
+        jnp.arange(len(labels), dtype=jnp.int32),
+        _tile(slabs, labels[:, None], len(labels)),
+    )
+
+
+def _tile(slabs: Slabs, labels: Array, centres: int) -> int:
+    (d, _, words, _), batch = slabs.members.shape, labels.shape[1]
+    return tile_rows(d * words * max(batch, WORD * d) + 2**d * batch, centres)
+
+
+def _counter(slabs: Slabs, labels: Array) -> Callable[[Array], list[Array]]:
+    """A function from a tile of centres to their dominance counts under these labellings."""
+    d, n_slabs, words, _ = slabs.members.shape
+    voxels = grid.voxel_counts(slabs.positions // (words * WORD), n_slabs + 1, labels)
+    table = grid.dominance_table(voxels, n_slabs + 1, d)
+    label_words = pack(grid.take_rows(labels, jnp.minimum(slabs.members, len(labels) - 1)), 3)
+    return lambda centres: _dominance(slabs, centres, table, label_words)
 
 
 def _dominance(slabs: Slabs, centres: Array, table: Array, label_words: Array) -> list[Array]:
@@ -86,7 +106,7 @@ def _dominance(slabs: Slabs, centres: Array, table: Array, label_words: Array) -
     moved = np.tri(d, dtype=bool)[:, :, None]
     lowest = jnp.where(moved, ranks, (own + 1) * words * WORD)
     take_own = jax.vmap(partial(jnp.take, axis=1, mode="clip"))
-    above = _pack(take_own(slabs.member_positions, own) >= lowest[..., None, None], 4)
+    above = pack(take_own(slabs.member_positions, own) >= lowest[..., None, None], 4)
 
     subsets = grid.subsets(d)
     containing = [[subset for subset in subsets if subset[axis]] for axis in range(d)]
@@ -105,8 +125,3 @@ def _dominance(slabs: Slabs, centres: Array, table: Array, label_words: Array) -
             subsets, grid.corner_counts(table, own + 1, n_slabs + 1), strict=True
         )
     ]
-
-
-def _pack(flags: Array, axis: int) -> Array:
-    bits = lax.broadcasted_iota(jnp.uint32, flags.shape, axis)
-    return (flags.astype(jnp.uint32) << bits).sum(axis, dtype=jnp.uint32)

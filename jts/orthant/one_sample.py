@@ -1,0 +1,140 @@
+"""ddKS between a sample and a known continuous law."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jts.core.designs import MAX_PERMUTATIONS
+from jts.core.device import map_tiles, memory_budget, on_accelerator, tile_rows
+from jts.core.engine import Schedule, count_extremes, map_indices
+from jts.core.frozen import check_count
+from jts.core.function import as_pytree
+from jts.core.pool import Pool, pool_samples
+from jts.core.ranks import column_ranks
+from jts.core.result import TestResult
+from jts.core.samples import SampleLike, read_samples
+from jts.core.statistic import Layout, at_least_first, check_key, rounding_error
+from jts.orthant import exact, grid
+from jts.orthant.ddks import DDKS
+from jts.orthant.occupied import MAX_DENSE
+
+Cdf = Callable[[Array], ArrayLike]
+
+
+def ddks_one_sample(x: SampleLike, cdf: Cdf) -> Array:
+    """The largest gap between x's share of an orthant and its probability under a continuous law.
+
+    Centres are the rows of x, counted with both >= and >. In one dimension this is
+    `scipy.stats.kstest`'s statistic. It takes n 2^d calls of the CDF, so d is at most 12.
+
+    Args:
+        x: the sample, (n, d) or (n,).
+        cdf: a JAX function from a point of shape (d,), which may hold +inf, to its joint CDF.
+
+    >>> import jts
+    >>> uniform = lambda point: point.clip(0, 1).prod()
+    >>> float(jts.ddks_one_sample([0.25, 0.5], uniform))
+    0.5
+    """
+    pool = _read(x)
+    return _distance(pool.rows, _as_cdf(cdf), pool.finite)
+
+
+def one_sample_test(
+    key: Array,
+    x: SampleLike,
+    cdf: Cdf,
+    sampler: Callable[[Array, int], ArrayLike],
+    *,
+    n_simulations: int = 999,
+) -> TestResult:
+    """Tests whether x follows a law, by `ddks_one_sample` on samples drawn from it.
+
+    For d > 1 the null distribution depends on the law's copula, so it has to be simulated.
+    `sampler(key, n)` draws n rows. The law must not have been fitted to x.
+
+    >>> import jax, jts
+    >>> uniform = lambda point: point.clip(0, 1).prod()
+    >>> draw = lambda key, n: jax.random.uniform(key, (n, 2))
+    >>> x = draw(jax.random.key(1), 100) ** 2
+    >>> bool(jts.one_sample_test(jax.random.key(0), x, uniform, draw).at_floor)
+    True
+    """
+    check_count("n_simulations", n_simulations, most=MAX_PERMUTATIONS)
+    pool = _read(x)
+    sampler = as_pytree(sampler, "sampler", "a function of (key, n)")
+    return _test(check_key(key), pool.rows, pool.finite, _as_cdf(cdf), sampler, n_simulations)
+
+
+def _as_cdf(cdf: Cdf) -> Any:
+    return as_pytree(cdf, "cdf", "a function of one point")
+
+
+def _read(x: SampleLike) -> Pool:
+    (sample,) = read_samples({"x": x})
+    layout = Layout(len(sample), 0, sample.row_shape)
+    if layout.columns > MAX_DENSE:
+        raise ValueError(
+            f"One-sample ddKS takes at most {MAX_DENSE} columns, not {layout.columns}. "
+            "Draw a sample of the law, and compare the two with permutation_test."
+        )
+    exact.check_size(DDKS(), layout)
+    return pool_samples([sample], "values")
+
+
+@jax.jit
+def _distance(x: Array, cdf: Cdf, finite: Any = True) -> Array:
+    x = x.reshape(len(x), -1)
+    n, d = x.shape
+    everything = jnp.ones(n, bool)
+    # z > c is the opposite of -z >= -c, so mirroring the rows also mirrors the list of orthants.
+    at_least, mirrored = jax.lax.map(lambda rows: _all_sizes(rows, everything), jnp.stack([x, -x]))
+    bounded = jnp.array(grid.subsets(d))
+
+    def at_point(point: Array) -> Array:
+        value = jnp.asarray(cdf(point))
+        if value.size != 1:
+            raise ValueError(f"cdf must return one number for a point, not shape {value.shape}.")
+        return value.reshape(())
+
+    def largest_gap(centre: Array) -> Array:
+        below = jax.vmap(at_point)(jnp.where(bounded, x[centre], jnp.inf))
+        expected = grid.to_orthants(below)  # its flags mean "below", as in the mirrored list
+        gaps = jnp.stack([at_least[centre, ::-1], mirrored[centre]]) / n - expected
+        return jnp.where(jnp.isnan(gaps).any(), jnp.inf, jnp.abs(gaps).max())
+
+    largest = map_tiles(jax.vmap(largest_gap), jnp.arange(n), tile_rows(d * 2**d, n)).max()
+    return jnp.where(finite & jnp.isfinite(largest), largest, jnp.nan)
+
+
+def _all_sizes(rows: Array, everything: Array) -> Array:
+    sizes_at = exact.size_counter(exact.prepare(column_ranks(rows)), everything)
+    return map_tiles(sizes_at, jnp.arange(len(rows)), exact.centre_tile(*rows.shape))
+
+
+@partial(jax.jit, static_argnames="n_simulations")
+def _test(
+    key: Array, x: Array, finite: Array, cdf: Cdf, sampler: Any, n_simulations: int
+) -> TestResult:
+    def simulate(index: Array) -> Array:
+        drawn = jnp.asarray(sampler(jax.random.fold_in(key, index), len(x)))
+        if drawn.size != x.size or len(drawn) != len(x):
+            raise ValueError(f"sampler(key, n) must return shape {x.shape}, not {drawn.shape}.")
+        rows = jnp.where(index == 0, x, drawn.reshape(x.shape).astype(x.dtype))
+        return _distance(rows, cdf, jnp.isfinite(rows).all())
+
+    def simulate_all(_: None, indices: Array) -> Array:
+        return jax.vmap(simulate)(indices) if on_accelerator() else jax.lax.map(simulate, indices)
+
+    fitting = memory_budget() // (64 * x.size * max(len(x), 2 ** (x.size // len(x))))
+    batch_size = fitting if on_accelerator() else n_simulations + 1
+    scores = map_indices(
+        simulate_all, None, Schedule(n_simulations + 1, False, batch_size, None, False)
+    )
+    extreme = at_least_first(scores, rounding_error(scores))
+    return count_extremes(scores, extreme, finite, "One-sample ddKS")

@@ -1,0 +1,42 @@
+"""The baselines against NumPy and SciPy."""
+
+import jax
+import numpy as np
+import pytest
+import reference
+from scipy import stats
+from support import KEY, normal_pair
+
+import jts
+from jts.core.statistic import split_key
+
+X, Y = (sample.astype(float) for sample in normal_pair(70, 45, 3, shift=0.4))
+
+
+def test_marginal_ks():
+    x, y = X.round(1), Y.round(1)
+    assert float(jts.MarginalKS()(x, y)) == pytest.approx(max(map(reference.ks, x.T, y.T)))
+
+
+def test_hotelling_also_with_collinear_and_constant_columns():
+    singular = [np.c_[z, z[:, 0] - 2 * z[:, 1], np.full(len(z), 0.1)] for z in (X, Y)]
+    for x, y in ((X, Y), singular):
+        assert float(jts.Hotelling()(x, y)) == pytest.approx(reference.hotelling(x, y), rel=1e-4)
+
+
+def test_hotelling_finds_a_shift_with_more_columns_than_rows():
+    x, y = normal_pair(15, 15, 100, shift=1)
+    assert jts.permutation_test(KEY, x, y, jts.Hotelling()).at_floor
+
+
+def test_histogram_kl():
+    assert float(jts.HistogramKL()(X, Y)) == pytest.approx(reference.histogram_kl(X, Y), rel=1e-5)
+
+
+def test_sliced_wasserstein():
+    directions = np.array(jax.random.normal(split_key(KEY)["prepare"], (5, 3)))
+    directions /= np.linalg.norm(directions, axis=1, keepdims=True)
+    expected = np.mean([stats.wasserstein_distance(X @ u, Y @ u) for u in directions])
+    assert float(jts.SlicedWasserstein(5)(X, Y, key=KEY)) == pytest.approx(expected, rel=1e-5)
+    with pytest.raises(TypeError, match="key=key"):
+        jts.SlicedWasserstein()(X, Y)

@@ -1,0 +1,138 @@
+"""Exact ddKS, vdKS and rdKS against golden values, a brute force and SciPy."""
+
+import json
+from functools import partial
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import reference
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+from support import FORMULATIONS, KEY, normal_pair
+
+import jts
+from jts.orthant.gaps import RADIX, Sizes
+
+GOLDEN = json.loads(Path(__file__).with_name("ddks_golden.json").read_text())["cases"]
+quick = settings(max_examples=8, derandomize=True, deadline=None)
+
+
+@pytest.mark.parametrize("case", GOLDEN, ids=lambda case: case["name"])
+def test_golden_values(case):
+    x, y = np.array(case["x"]), np.array(case["y"])
+    binomial = jts.ddks_significance(x, y, method="binomial")
+    assert float(jts.ddks(x, y)) == pytest.approx(case["mean"], rel=2e-7)
+    assert float(binomial.statistic) == pytest.approx(case["max"], rel=2e-7)
+    assert float(binomial.pvalue) == pytest.approx(case["binomial_significance"], abs=1e-4)
+
+
+@partial(jax.jit, static_argnames="statistic")
+def evaluate(statistic, ranks, labels):
+    bound = statistic.bind(jts.Layout(1, len(ranks) - 1, ranks.shape[1:]))
+    return bound.evaluate(bound.prepare(KEY, ranks), labels).value
+
+
+@st.composite
+def labelled_pools(draw, rows, d, batch=3):
+    """Pools from all ties to none, and from independent columns to equal ones; n varies too."""
+    rng = np.random.default_rng(draw(st.integers(0, 2**32)))
+    levels, kinds = draw(st.sampled_from([1, 2, 3, 7, 1000])), draw(st.sampled_from([3, 20, 1000]))
+    pooled = rng.integers(levels, size=(kinds, d))[rng.integers(kinds, size=rows)]
+    pooled[:, : draw(st.integers(0, d))] = pooled[:, :1]
+    sizes = rng.integers(1, rows, batch)
+    labels = np.stack([rng.permutation(rows) < n for n in sizes], axis=1)
+    return pooled, stats.rankdata(pooled, "min", axis=0).astype(np.int32) - 1, labels
+
+
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+@pytest.mark.parametrize(
+    ("rows", "d", "combine"),
+    [
+        (70, 1, "mean"), (150, 2, "mean"), (131, 3, "max"), (100, 4, "mean"),  # slabs
+        (40, 5, "mean"), (130, 7, "mean"), (90, 12, "max"), (60, 70, "mean"),  # direct, hashed
+    ],
+)  # fmt: skip
+@quick
+@given(data=st.data())
+def test_every_counting_path_equals_the_brute_force(formulation, rows, d, combine, data):
+    pooled, ranks, labels = data.draw(labelled_pools(rows, d))
+    with jts.formulation(formulation):
+        values = evaluate(jts.DDKS(combine), ranks, labels)
+    expected = [reference.ddks(pooled[side], pooled[~side], combine) for side in labels.T]
+    np.testing.assert_allclose(values, expected, rtol=3e-7)
+
+
+def test_slabs_agree_with_occupied_orthants_on_a_larger_pool():
+    x, y = (np.round(sample, 1) for sample in normal_pair(2300, 1700, 3, shift=0.05))
+    # Constant columns change no orthant, but send the counting down the other path.
+    wide = [np.pad(sample, ((0, 0), (0, 3))) for sample in (x, y)]
+    results = [jts.permutation_test(KEY, *p, jts.ddks, n_permutations=40) for p in ((x, y), wide)]
+    np.testing.assert_array_equal(*(result.null_distribution for result in results))
+
+
+@pytest.mark.parametrize(("n", "m"), [(37, 101), (50_000, 50_000), (70_001, 60_000)])
+@pytest.mark.parametrize("statistic", [jts.DDKS("max"), jts.MarginalKS()], ids=repr)
+def test_one_dimension_equals_scipy(statistic, n, m):
+    rng = np.random.default_rng(0)
+    for shift in (0.0, 0.4, 50.0):
+        x, y = rng.normal(size=n).round(3), rng.normal(shift, size=m).round(3)
+        assert float(statistic(x, y)) == pytest.approx(reference.ks(x, y), rel=3e-7)
+
+
+@given(st.integers(2**16, 2**24), st.data())
+@settings(quick, max_examples=25)
+def test_gaps_past_int32_are_exact(total, data):
+    n = data.draw(st.integers(1, total - 1))
+    rng = np.random.default_rng(total)
+    a = rng.integers(n + 1, size=(50, 1))
+    b = np.where(a % 2, rng.integers(total - n + 1, size=(50, 1)), a * (total - n) // n)
+    gap = Sizes(jnp.array([n]), total).gap(jnp.array(a), jnp.array(a + b))
+    expected = np.abs(a * (total - n) - b * n)
+    for found, wanted in [
+        (gap, expected),
+        (gap.plus(gap), 2 * expected),
+        (gap.max(), expected.max()),
+    ]:
+        assert (np.asarray(found.high, np.int64) * RADIX + np.asarray(found.low) == wanted).all()
+
+
+def test_a_thousand_columns():
+    x, y = normal_pair(12, 9, 1)
+    noise = np.random.default_rng(1).normal(size=(21, 1000)) * 0.01
+    x, y = x + noise[:12], y + noise[12:]
+    assert float(jts.ddks(x, y)) == pytest.approx(reference.ddks(x, y))
+    assert float(jts.rdks(x, y)) == pytest.approx(reference.rdks(x, y))
+
+
+@pytest.mark.parametrize(
+    ("d", "bins", "refine", "formulation"),
+    [(1, 7, 0, "cpu"), (2, 5, 30, "cpu"), (3, 9, 0, "accelerator"), (6, 3, 20, "cpu")],
+)
+@quick
+@given(data=st.data())
+def test_vdks_equals_its_definition_and_keeps_its_bound(d, bins, refine, formulation, data):
+    pooled, ranks, labels = data.draw(labelled_pools(90, d))
+    with jts.formulation(formulation):
+        values = evaluate(jts.VDKS(bins=bins, refine=refine), ranks, labels)
+    for value, side in zip(values, labels.T, strict=True):
+        x, y = pooled[side], pooled[~side]
+        assert value == pytest.approx(reference.vdks(x, y, bins, refine), rel=1e-6)
+        bound = d * (np.ceil(90 / bins) - 1) / min(len(x), len(y))
+        assert abs(value - reference.ddks(x, y)) <= bound + 1e-6
+
+
+def test_vdks_refined_everywhere_is_exact():
+    x, y = normal_pair(40, 50, 2, shift=0.3)
+    assert jts.VDKS(bins=3, refine=90)(x, y) == jts.ddks(x, y) != jts.VDKS(bins=3)(x, y)
+
+
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+def test_rdks_equals_its_definition(formulation):
+    x, y = normal_pair(70, 45, 4, shift=0.2)
+    x[:, 0], y[:, 0], x[:20] = 3, 3, x[20:40]
+    with jts.formulation(formulation):
+        assert float(jts.rdks(x, y)) == pytest.approx(reference.rdks(x, y), rel=1e-6)
