@@ -15,6 +15,7 @@ from jts.core.frozen import check_choice
 CPU_BUDGET = 2**28
 # Elements in one tile of an inner loop: near the cache on a CPU, enough to fill an accelerator.
 CPU_TILE, ACCELERATOR_TILE = 2**18, 2**26
+PRODUCT_ROWS = 512  # a product over fewer rows spends its time writing the result
 
 _forced = jax.make_user_context(None)  # part of every jit cache key
 
@@ -75,6 +76,24 @@ def map_tiles(function: Callable[[Any], Any], rows: Any, size: int) -> Any:
         return function(rows)
     results = lax.map(function, jax.tree.map(lambda leaf: in_tiles(leaf, size), rows))
     return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:count], results)
+
+
+def sum_over_rows(term: Callable[[Any, Array], Any], rows: Any, weights: Array, width: int) -> Any:
+    """Sums term(rows, weights) over tiles, in which a row makes about `width` numbers.
+
+    The padding repeats the last row, with weights of zero.
+    """
+    total = len(weights)
+    size = even_split(total, max(PRODUCT_ROWS, tile_rows(width, total)))
+    if size == total:
+        return term(rows, weights)
+    tiles = (jax.tree.map(lambda leaf: in_tiles(leaf, size), rows), in_tiles(weights, size, fill=0))
+    shapes = jax.eval_shape(term, *jax.tree.map(lambda leaf: leaf[0], tiles))
+
+    def add(sums: Any, tile: Any) -> tuple[Any, None]:
+        return jax.tree.map(jnp.add, sums, term(*tile)), None
+
+    return lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), tiles)[0]
 
 
 def running_sum(values: Array, reverse: bool = False) -> Array:

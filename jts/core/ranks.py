@@ -1,5 +1,6 @@
 """Ranks of columns. A value's rank is the number of values below it, so ties share one."""
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -34,6 +35,13 @@ def column_ranks(columns: Array) -> Array:
     order, starts_run = sort_lines(columns.T)
     ranks = lax.cummax(jnp.arange(len(columns), dtype=jnp.int32) * starts_run, axis=1)
     return jnp.put_along_axis(ranks, order, ranks, axis=1, inplace=False).T
+
+
+def uniform_scores(ranks: Array) -> Array:
+    """Mid-ranks of (N, d) ranks, as shares of N: in (0, 1), with mean 1/2 whatever the ties."""
+    rows = len(ranks)
+    tied = jax.vmap(lambda line: jnp.bincount(line, length=rows)[line], 1, 1)(ranks)
+    return (ranks + tied / 2) / rows
 
 
 def _integer_keys(values: Array) -> Array:

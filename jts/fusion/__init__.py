@@ -1,0 +1,1 @@
+"""One valid p-value from several statistics."""

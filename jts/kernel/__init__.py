@@ -1,0 +1,1 @@
+"""Statistics that are quadratic forms in the labels."""

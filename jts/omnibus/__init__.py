@@ -1,0 +1,1 @@
+"""The default statistic: a fusion of many views of the data."""

@@ -1,0 +1,138 @@
+"""Kernel statistics against dcor and NumPy, and fusion."""
+
+import dcor
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy.spatial.distance import cdist, pdist
+from scipy.special import logsumexp
+from support import FORMULATIONS, KEY, holds_level, many_pvalues, normal_pair
+
+import jts
+from jts.fusion.combine import surprise
+
+METRICS = {"gaussian": "euclidean", "laplace": "cityblock"}
+
+
+def quantiles(pooled, family, shares):
+    distances = pdist(pooled, METRICS[family])
+    return np.quantile(distances[distances > 0], shares, method="inverted_cdf")
+
+
+def gram(pooled, family, bandwidth):
+    scaled = cdist(pooled, pooled, METRICS[family]) / bandwidth
+    return np.exp(-(scaled**2) / 2 if family == "gaussian" else -scaled) - np.eye(len(pooled))
+
+
+def unbiased_mmd(off_diagonal, n):
+    xx, yy, m = off_diagonal[:n, :n].sum(), off_diagonal[n:, n:].sum(), len(off_diagonal) - n
+    return xx / n / (n - 1) + yy / m / (m - 1) - 2 * off_diagonal[:n, n:].mean()
+
+
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+@pytest.mark.parametrize("d", [2, 40])
+def test_energy_equals_dcor(d, formulation):
+    x, y = (sample.astype(float) + 1e6 for sample in normal_pair(350, 211, d, shift=0.1))
+    x[:50] = y[:50]
+    with jts.formulation(formulation):
+        assert float(jts.Energy()(x, y)) == pytest.approx(dcor.energy_distance(x, y), rel=1e-4)
+
+
+def test_energy_has_the_gradient_of_its_definition():
+    x, y = normal_pair(5, 4, 1)
+    x[0] = x[1]
+    gradient = jax.grad(lambda shift: jts.Energy()(x + shift, y))(0.0)
+    assert gradient == pytest.approx(2 * np.sign(x - y.T).mean(), abs=1e-5)
+
+
+@pytest.mark.parametrize("family", METRICS)
+@pytest.mark.parametrize("tied", [False, True])
+def test_mmd_equals_its_definition(family, tied):
+    x, y = ((s > 2) * 1.0 if tied else s for s in normal_pair(200, 131, 20, shift=0.3))
+    pooled = np.vstack([x, y])
+    expected = unbiased_mmd(gram(pooled, family, quantiles(pooled, family, 0.5)), 200)
+    assert float(jts.MMD(family=family)(x, y)) == pytest.approx(expected, rel=1e-4)
+
+
+def test_mmd_fuse_equals_its_definition():
+    x, y = normal_pair(60, 41, 3, shift=0.4)
+    pooled, values = np.vstack([x, y]), []
+    for family in METRICS:
+        low, high = quantiles(pooled, family, [0.05, 0.95])
+        for bandwidth in np.linspace(low / 2, 2 * high, 10):
+            kernel = gram(pooled, family, bandwidth)
+            values.append(unbiased_mmd(kernel, 60) / np.sqrt((kernel**2).sum() / (41 * 40)))
+    expected = logsumexp(np.sqrt(41 * 40) * np.array(values), b=1 / 20)
+    assert float(jts.MMDFuse()(x, y)) == pytest.approx(expected, rel=1e-4)
+
+
+@pytest.mark.parametrize("kind", [jts.Energy, jts.MMD, jts.MMDFuse])
+def test_landmarks_approach_the_exact_form(kind):
+    x, y = normal_pair(90, 60, 2, shift=0.8)
+    assert kind(landmarks=150)(x, y, key=KEY) == pytest.approx(kind()(x, y), rel=2e-3)
+    assert kind(landmarks=60)(x, y, key=KEY) == pytest.approx(kind()(x, y), rel=0.2)
+
+
+def test_a_bandwidth_sweep_can_be_vmapped():
+    x, y = normal_pair(20, 25, 2, shift=1)
+    swept = jax.vmap(lambda width: jts.MMD(width)(x, y))(jnp.array([0.5, 2.0]))
+    expected = [unbiased_mmd(gram(np.vstack([x, y]), "gaussian", width), 20) for width in (0.5, 2)]
+    np.testing.assert_allclose(swept, expected, rtol=1e-4)
+
+
+def test_ntk_is_the_closed_form_of_training():
+    x, y = normal_pair(40, 25, 3, shift=0.5)
+    pooled, centring = np.vstack([x, y]), np.eye(65) - 1 / 65
+    pooled = (pooled - pooled.mean(0)) / pooled.std(0)
+    eigenvalues, modes = np.linalg.eigh(centring @ jts.ntk.relu_kernel(pooled, pooled) @ centring)
+    scores = []
+    for time in (1.0, 30.0):
+        trained = modes * -np.expm1(-time * eigenvalues / eigenvalues[-1]) @ modes.T
+        np.fill_diagonal(trained, 0)
+        scores.append(unbiased_mmd(trained, 40) * 40 * 25 / np.sqrt(2 * (trained**2).sum()))
+    found = jts.NTK(times=(1.0, 30.0))(x, y)
+    assert found == pytest.approx(logsumexp(scores, b=0.5), rel=5e-3)
+
+
+@pytest.mark.parametrize(
+    "statistic",
+    [jts.NTK(), jts.MMD(landmarks=8), jts.Fuse(jts.RDKS(), jts.Energy(), lambda a, b: a.std())],
+    ids=lambda statistic: statistic.name,
+)
+def test_the_level_holds_on_repeated_rows_at_one_against_nine(statistic):
+    rng = np.random.default_rng(0)
+    pooled = rng.normal(size=(25, 3))[rng.integers(25, size=(600, 70))]
+    assert holds_level(many_pvalues(pooled[:, :7], pooled[:, 7:], statistic), cases=3)
+
+
+def test_one_decisive_part_takes_a_fusion_to_the_floor():
+    idle = [lambda a, b, j=j: a[:, j].mean() for j in range(1, 9)]
+    fused = jts.Fuse(lambda a, b: b[:, 0].mean(), *idle)
+    for seed in range(5):
+        x, y = normal_pair(60, 60, 9, shift=np.eye(9)[0] * 3, seed=seed)
+        result = jts.permutation_test(KEY, x, y, fused)
+        assert result.at_floor and result.evidence["lambda 1"] == result.pvalue
+
+
+def test_the_evidence_of_a_part_is_its_own_pvalue():
+    x, y = normal_pair(30, 30, 2, shift=0.3)
+    parts = (jts.MarginalKS(), jts.Energy())
+    evidence = jts.permutation_test(KEY, x, y, jts.Fuse(*parts)).evidence
+    for part in parts:
+        assert evidence[part.name] == jts.permutation_test(KEY, x, y, part).pvalue
+
+
+def test_surprise_treats_all_labellings_alike():
+    rng = np.random.default_rng(0)
+    scores = np.stack([rng.normal(size=200), rng.poisson(2, 200), np.arange(200) == 5])
+    scores[0, :3] = np.nan, np.inf, -np.inf
+    order, errors = rng.permutation(200), np.full_like(scores, 1e-6)
+    found = jax.jit(surprise)(scores, errors)
+    np.testing.assert_array_equal(jax.jit(surprise)(scores[:, order], errors), found[:, order])
+    assert np.isfinite(found).all() and (np.diff(found[1, scores[1].argsort()]) >= 0).all()
+
+
+def test_a_part_that_holds_rows_out_is_refused():
+    with pytest.raises(ValueError, match="held-out"):
+        jts.Fuse(jts.DDKS(), jts.Classifier())
