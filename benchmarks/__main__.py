@@ -3,7 +3,11 @@
 import argparse
 import importlib
 import json
+import os
 from pathlib import Path
+
+# JAX would otherwise take most of a GPU's memory, and leave the PyTorch baselines none.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 from benchmarks.harness import COLUMNS, machine, measure, table_head, table_row
 

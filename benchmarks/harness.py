@@ -7,11 +7,27 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import jax
 import numpy as np
 import psutil
+
+import jts
+
+KEY = jax.random.key(0)
+
+
+def normal_samples(
+    n: int, d: int, m: int | None = None, shift: float = 0.02
+) -> tuple[np.ndarray, np.ndarray]:
+    rng = np.random.default_rng([n, d])
+    return rng.normal(size=(n, d)), rng.normal(shift, size=(m or n, d))
+
+
+def permutation_test(x: Any, y: Any, statistic: Any, n_permutations: int = 999) -> Any:
+    return jts.permutation_test(KEY, x, y, statistic, n_permutations=n_permutations)
 
 
 @dataclass(frozen=True)
@@ -28,6 +44,8 @@ class Case:
     compare: Callable[[Any, Any], tuple[Any, Any]] | None = None
     target: float | None = None
     note: str = ""
+    # For a slow peer: its run at a given number of permutations, to be extrapolated to 999.
+    peer_by_count: Callable[[int], Any] | None = None
 
 
 def seconds(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -68,19 +86,26 @@ def watching_memory(call: Callable[[], Any]) -> tuple[Any, float]:
     return output, (max(*samples, held()) - samples[0]) / 1e6
 
 
+def time_peer(case: Case) -> tuple[float, Any]:
+    if case.peer_by_count is not None:
+        (few, output), (more, _) = (seconds(partial(case.peer_by_count, k)) for k in (31, 95))
+        return few + (more - few) / (95 - 31) * (999 - 31), output
+    first, output = seconds(case.peer)
+    return warm_seconds(case.peer) if first < 5 else first, output
+
+
 def measure(case: Case) -> dict[str, Any]:
     jax.clear_caches()
     (first, output), megabytes = watching_memory(lambda: seconds(case.ours))
     row = {"work": case.name, "warm": warm_seconds(case.ours), "first": first, "MB": megabytes}
     if case.peer is not None:
-        peer_time, peer_output = seconds(case.peer)
-        if peer_time < 5:
-            peer_time = warm_seconds(case.peer)
+        peer_time, peer_output = time_peer(case)
         if case.compare is not None:
             np.testing.assert_allclose(*case.compare(output, peer_output), rtol=1e-3, atol=1e-6)
         peer_time *= case.peer_scale
         row |= {"peer": case.peer_name, "peer time": peer_time, "ratio": peer_time / row["warm"]}
-    return row | {"target": case.target, "note": case.note}
+    extrapolated = "peer extrapolated from 31 and 95 permutations" * bool(case.peer_by_count)
+    return row | {"target": case.target, "note": case.note + extrapolated}
 
 
 COLUMNS = ("work", "warm", "first", "MB", "peer", "peer time", "ratio", "target", "note")

@@ -10,6 +10,12 @@ from jts.core.device import formulation
 from jts.core.frozen import static
 from jts.core.result import TestResult
 from jts.core.statistic import Layout, Statistic, Trained, contrast
+from jts.explanation.explain import explain
+from jts.explanation.result import Explanation, Region
+from jts.fusion.fuse import Fuse
+from jts.kernel.energy import Energy
+from jts.kernel.mmd import MMD, MMDFuse
+from jts.omnibus.statistic import Omnibus
 from jts.orthant.ddks import DDKS, ddks
 from jts.orthant.one_sample import ddks_one_sample, one_sample_test
 from jts.orthant.rdks import RDKS, rdks
@@ -17,19 +23,28 @@ from jts.orthant.significance import Significance, ddks_significance
 from jts.orthant.soft import soft_ddks
 from jts.orthant.vdks import VDKS, vdks
 from jts.permutation import permutation_test
+from jts.study.pairwise import PairwiseResult, pairwise
 from jts.study.power import PowerResult, SampleSize, min_sample_size, power
 
 __all__ = [
     "DDKS",
+    "MMD",
     "RDKS",
     "VDKS",
     "Clusters",
+    "Energy",
+    "Explanation",
+    "Fuse",
     "HistogramKL",
     "Hotelling",
     "Layout",
+    "MMDFuse",
     "MarginalKS",
+    "Omnibus",
     "Paired",
+    "PairwiseResult",
     "PowerResult",
+    "Region",
     "SampleSize",
     "Significance",
     "SlicedWasserstein",
@@ -41,9 +56,11 @@ __all__ = [
     "ddks",
     "ddks_one_sample",
     "ddks_significance",
+    "explain",
     "formulation",
     "min_sample_size",
     "one_sample_test",
+    "pairwise",
     "permutation_test",
     "power",
     "problems",

@@ -9,9 +9,9 @@ from jts.core.function import StatisticLike
 from jts.core.result import TestResult
 from jts.core.samples import SampleLike, read_samples
 from jts.core.statistic import check_key
-from jts.orthant.ddks import DDKS
+from jts.omnibus.statistic import Omnibus
 
-DEFAULT_STATISTIC = DDKS()
+DEFAULT_STATISTIC = Omnibus()
 
 
 def permutation_test(

@@ -11,8 +11,11 @@ import numpy as np
 from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.ft2font import FT2Font
+from matplotlib.patches import Patch, Rectangle
 
 from jts.core.result import TestResult
+from jts.explanation.result import Explanation
+from jts.study.pairwise import PairwiseResult
 from jts.study.power import PowerResult, SampleSize
 
 MAIN, ACCENT, QUIET = "#2a6fb0", "#c8442b", "#a9b1ba"
@@ -35,6 +38,55 @@ def null_distribution(result: TestResult, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def explanation(
+    result: Explanation, ax: Axes | None = None, *, top: int = 10, alpha: float = 0.05
+) -> Axes:
+    """A bar for each of the `top` columns, and for each significant pair, strongest first.
+
+    A column's bar is its KS distance, and a pair's the change in its correlation.
+    """
+    rows = [
+        (str(result.columns[j]), result.effect_sizes[j], result.pvalues[j], MAIN)
+        for j in result.ranking[:top].tolist()
+    ]
+    changes = np.abs(np.diff(result.pair_correlations))[:, 0]
+    rows += [
+        (f"{first} & {second}", change, pvalue, ACCENT)
+        for (first, second), change, pvalue in zip(
+            result.pairs[: top // 2], changes, result.pair_pvalues, strict=False
+        )
+        if pvalue <= alpha
+    ]
+    names, sizes, pvalues, colours = zip(*rows, strict=True)
+    ax = _axes(ax, (6.5, 1.3 + 0.28 * len(rows)))
+    shown = [colour if p <= alpha else QUIET for colour, p in zip(colours, pvalues, strict=True)]
+    bars = ax.barh(range(len(rows)), np.array(sizes), color=shown)
+    ax.bar_label(bars, [f"p = {p:.2g}" for p in pvalues], padding=3, size="small")
+    _label_ticks(ax.yaxis, names)
+    meanings = {
+        MAIN: "column: KS distance",
+        ACCENT: "pair: change in correlation",
+        QUIET: f"adjusted p > {alpha}",
+    }
+    handles = [Patch(color=key, label=text) for key, text in meanings.items() if key in shown]
+    ax.legend(
+        handles=handles, frameon=False, ncols=3, fontsize="small", columnspacing=1,
+        loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0,
+    )  # fmt: skip
+    ax.set(xlabel="effect size", xlim=(0, 1.25 * max(*sizes, 0.01)), ylim=(len(rows) - 0.4, -0.6))
+    return ax
+
+
+def pairwise(result: PairwiseResult, ax: Axes | None = None, *, alpha: float = 0.05) -> Axes:
+    """A heat map of the distances, with the pairs that the test cannot tell apart hatched."""
+    ax = heat_map(result.distance, result.labels, result.labels, ax, label=result.distance_name)
+    for row, column in np.argwhere(~(np.asarray(result.adjusted_pvalue) <= alpha)):
+        corner = (column - 0.5, row - 0.5)
+        ax.add_patch(Rectangle(corner, 1, 1, fill=False, hatch="///", color=QUIET, linewidth=0))
+    ax.set_title(f"hatched: no difference found (Holm-adjusted p > {alpha})", size="small")
+    return ax
+
+
 def heat_map(
     values: Any,
     row_labels: Sequence[Any],
@@ -53,10 +105,12 @@ def heat_map(
     _label_ticks(ax.yaxis, row_labels)
     _label_ticks(ax.xaxis, column_labels, slant=True)
     if max(values.shape) <= 14:
+        largest = np.abs(values[np.isfinite(values)]).max(initial=0) or 1
+        decimals = int(np.clip(1 - np.floor(np.log10(largest * 0.999)), 0, 6))
         shades = np.asarray(image.norm(values))
         for (row, column), value in np.ndenumerate(values):
             colour = "white" if shades[row, column] > 0.6 else "black"
-            text = f"{value:.0f}" if abs(value) >= 10 else f"{value:.2g}"
+            text = f"{value:z.{decimals}f}"
             ax.text(column, row, text, ha="center", va="center", color=colour, size="x-small")
     return ax
 

@@ -26,6 +26,11 @@ STATISTICS = {
     "hotelling": (jts.Hotelling, 3),
     "histogram KL": (jts.HistogramKL, 2),
     "sliced wasserstein": (lambda: jts.SlicedWasserstein(8), 3),
+    "energy": (jts.Energy, 20),
+    "mmd, landmarks": (lambda: jts.MMD(landmarks=10), 3),
+    "mmd-fuse": (jts.MMDFuse, 3),
+    "fuse": (lambda: jts.Fuse(jts.MarginalKS(), mean_gap), 3),
+    "omnibus": (jts.Omnibus, 3),
 }
 
 

@@ -63,10 +63,14 @@ class LargestKS(Counting):
     def prepare(self, key: Array, pooled: Array) -> Lines:
         return Lines(*map(in_words, sort_lines(self.project(pooled.reshape(len(pooled), -1)))))
 
-    def evaluate(self, state: Lines, labels: Array) -> Fraction:
+    def by_line(self, state: Lines, labels: Array) -> Fraction:
+        """The KS statistics, (lines, batch)."""
         sizes = Sizes.of(labels)
 
         def largest(in_x: Array, in_pool: Array, starts_run: Array) -> Gap:
             return sizes.gap(in_x, in_pool).only(starts_run).max(1).max()
 
-        return sizes.fraction(map_lines(largest, state, labels).max())
+        return sizes.fraction(map_lines(largest, state, labels))
+
+    def evaluate(self, state: Lines, labels: Array) -> Fraction:
+        return Sizes.of(labels).fraction(self.by_line(state, labels).numerator.max())

@@ -1,1 +1,1 @@
-"""Studies built on the engine: power, pairs of many samples, and where two samples differ."""
+"""Studies built on the engine: power, and all pairs of many samples."""

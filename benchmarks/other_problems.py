@@ -1,0 +1,138 @@
+"""Kinds of difference that guard the default test against tuning to one list of problems.
+
+Each maps (rng, n) to two NumPy samples of n rows.
+"""
+
+from functools import cache
+
+import numpy as np
+from sklearn import datasets
+
+
+def one_column(rng, n):
+    return rng.normal(size=n), rng.normal(0.4, size=n)
+
+
+def two_humps(rng, n):
+    return rng.normal(size=n), 0.88 * rng.choice([-1, 1], n) + 0.475 * rng.normal(size=n)
+
+
+def mixed_signs(rng, n):
+    return rng.normal(size=(n, 12)), rng.normal(0.18 * rng.choice([-1, 1], 12), size=(n, 12))
+
+
+def cauchy_shift(rng, n):
+    return rng.standard_cauchy((n, 4)), rng.standard_cauchy((n, 4)) + 0.45 * rng.choice([-1, 1], 4)
+
+
+def against_the_grain(rng, n):
+    """A small shift in a direction along which strongly correlated columns barely vary."""
+    x, y = rng.normal(size=(2, n, 1)) + 0.2 * rng.normal(size=(2, n, 8))
+    return x, y + np.array([0.09, -0.09, 0, 0, 0, 0, 0, 0])
+
+
+def one_spread(rng, n):
+    return rng.normal(size=(n, 20)), rng.normal(size=(n, 20)) * np.r_[1.5, np.ones(19)]
+
+
+def one_correlation(rng, n):
+    x, y = rng.normal(size=(2, n, 15))
+    y[:, 3] = 0.55 * y[:, 9] + np.sqrt(1 - 0.55**2) * y[:, 3]
+    return x, y
+
+
+def curved_dependence(rng, n):
+    x, y = rng.normal(size=(2, n, 4))
+    for sample, parent in ((x, rng.normal(size=n)), (y, y[:, 0])):
+        sample[:, 1] = 0.5 * parent**2 + 0.8 * sample[:, 1]
+    return x, y
+
+
+def ripple(rng, n):
+    x, y = rng.random((2, 4 * n, 2))
+    kept = 2 * rng.random(4 * n) < 1 + np.prod(np.sin(4 * np.pi * y), axis=1)
+    return x[:n], y[kept][:n]
+
+
+def outliers(rng, n):
+    x, y = rng.normal(size=(2, n, 6))
+    return x, y * np.where(rng.random((n, 1)) < 0.07, 3.5, 1)
+
+
+def dropped_mode(rng, n):
+    centres = 4 * rng.normal(size=(10, 6))
+    return tuple(centres[rng.integers(k, size=n)] + rng.normal(size=(n, 6)) for k in (10, 9))
+
+
+def thin_ring(rng, n):
+    def draw(width):
+        angle, radius = 2 * np.pi * rng.random(n), rng.normal(1, width, n)
+        return np.stack([radius * np.cos(angle), radius * np.sin(angle)], axis=1)
+
+    return draw(0.1), draw(0.055)
+
+
+def sparse_flags(rng, n):
+    rates = np.r_[np.full(3, 0.15), np.full(27, 0.04)]
+    return rng.random((n, 30)) < 0.04, rng.random((n, 30)) < rates
+
+
+def overdispersed(rng, n):
+    return rng.poisson(3, (n, 5)), rng.poisson(rng.gamma(5, 0.6, (n, 5)))
+
+
+def wide_shift(rng, n):
+    return rng.normal(size=(n, 500)), rng.normal(0.055 * rng.normal(size=500), size=(n, 500))
+
+
+def flipped_correlation(rng, n):
+    """The pooled sample shows no correlation at all."""
+    x, y = rng.normal(size=(2, n, 5))
+    for sample, correlation in ((x, 0.25), (y, -0.25)):
+        sample[:, 1] = correlation * sample[:, 0] + np.sqrt(1 - correlation**2) * sample[:, 1]
+    return x, y
+
+
+def shift_beside_modes(rng, n):
+    """The pooled sample has plain clusters, and the difference has nothing to do with them."""
+    x, y = rng.normal(size=(2, n, 4)) + rng.choice([-6, 6], (2, n, 4)) * [1, 1, 0, 0]
+    return x, y + np.array([0, 0, 0.35, -0.35])
+
+
+def hole(rng, n):
+    x, y = rng.random((2, 2 * n, 2))
+    return x[:n], y[np.linalg.norm(y - [0.3, 0.6], axis=1) > 0.2][:n]
+
+
+def moved_mode(rng, n):
+    centres = 5 * rng.normal(size=(6, 4))
+    moved = centres + np.outer(np.eye(6)[0], [0.8, -0.8, 0.8, 0])
+    return tuple(c[rng.integers(6, size=n)] + rng.normal(size=(n, 4)) for c in (centres, moved))
+
+
+def signed_factor(rng, n):
+    factor = rng.normal(size=(n, 1)) * rng.choice([-1, 1], 12)
+    return rng.normal(size=(n, 12)), np.sqrt(0.86) * rng.normal(size=(n, 12)) + 0.14**0.5 * factor
+
+
+@cache
+def _digits():
+    return datasets.load_digits(return_X_y=True)
+
+
+def extra_digit(rng, n):
+    images, digit = _digits()
+    others = rng.permutation(images[digit != 3])
+    threes = rng.permutation(images[digit == 3])[: rng.binomial(n, 0.13)]
+    return others[:n], np.vstack([threes, others[n : 2 * n - len(threes)]])
+
+
+PROBLEMS = {
+    problem.__name__: problem
+    for problem in (
+        one_column, two_humps, mixed_signs, cauchy_shift, against_the_grain, one_spread,
+        one_correlation, curved_dependence, ripple, outliers, dropped_mode, thin_ring,
+        sparse_flags, overdispersed, wide_shift, flipped_correlation, shift_beside_modes,
+        hole, moved_mode, signed_factor, extra_digit,
+    )
+}  # fmt: skip

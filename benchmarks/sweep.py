@@ -1,0 +1,135 @@
+"""Every public function by plain call, `jit` and `vmap`, at sizes that nothing was tuned on.
+
+Cells are warm (first call) seconds; `vmap` is for one of its three lanes. Growth is the power of n
+that fits the time and the compiled program's memory, between the large size and a tenth of it.
+Run it as: python -m benchmarks.sweep [NAME ...]
+"""
+
+import argparse
+from functools import partial
+
+import jax
+import numpy as np
+
+import jts
+from benchmarks.harness import (
+    KEY,
+    normal_samples,
+    permutation_test,
+    seconds,
+    table_head,
+    table_row,
+    warm_seconds,
+)
+
+LANES = 3
+SMALL = (37, 2, 99)  # n, d, permutations; m is about 1.4 n
+
+
+def test_of(statistic):
+    return lambda x, y, count: permutation_test(x, y, statistic, count).pvalue
+
+
+def largest_mean_gap(a, b):
+    return abs(a.mean(axis=0) - b.mean(axis=0)).max()
+
+
+def normal_cdf(point):
+    return jax.scipy.stats.norm.cdf(point).prod()
+
+
+def normal_sampler(d, key, n):
+    return jax.random.normal(key, (n, d))
+
+
+SAMPLERS = {d: partial(normal_sampler, d) for d in (2, 3)}
+
+
+def one_sample_test(x, y, count):
+    sampler = SAMPLERS[x.shape[1]]
+    return jts.one_sample_test(KEY, x, normal_cdf, sampler, n_simulations=count).pvalue
+
+
+def clustered_test(x, y, count):
+    design = jts.Clusters(np.arange(len(x)) // 7, np.arange(len(y)) // 11)
+    return jts.permutation_test(KEY, x, y, jts.RDKS(), n_permutations=count, design=design).pvalue
+
+
+def pairwise(x, y, count):
+    return jts.pairwise(KEY, [x, y, y[::-1]], jts.RDKS(), n_permutations=count).pvalue
+
+
+def power(x, y, count):
+    problem = jts.problems.GVM(x.shape[1], shift=x.mean())
+    return jts.power(KEY, problem, jts.RDKS(), len(x), n_trials=10, n_permutations=count).power
+
+
+# name: (a function of x, y and the permutations; its large size)
+FUNCTIONS = {
+    "function": (test_of(largest_mean_gap), (9001, 5, 499)),
+    "DDKS": (test_of(jts.DDKS()), (7001, 3, 499)),
+    "DDKS, wide": (test_of(jts.DDKS()), (1301, 17, 1499)),
+    "VDKS": (test_of(jts.VDKS()), (70_001, 4, 299)),
+    "RDKS": (test_of(jts.RDKS()), (30_011, 13, 299)),
+    "MarginalKS": (test_of(jts.MarginalKS()), (1301, 301, 499)),
+    "Hotelling": (test_of(jts.Hotelling()), (30_011, 41, 999)),
+    "HistogramKL": (test_of(jts.HistogramKL()), (30_011, 3, 499)),
+    "SlicedWasserstein": (test_of(jts.SlicedWasserstein()), (7001, 23, 299)),
+    "Energy": (test_of(jts.Energy()), (3001, 131, 499)),
+    "MMD": (test_of(jts.MMD()), (3001, 7, 499)),
+    "MMD, landmarks": (test_of(jts.MMD(landmarks=200)), (50_021, 7, 499)),
+    "MMDFuse": (test_of(jts.MMDFuse()), (1001, 29, 199)),
+    "NTK": (test_of(jts.NTK()), (9001, 13, 499)),
+    "Omnibus": (test_of(jts.Omnibus()), (13_001, 7, 499)),
+    "Omnibus, wide": (test_of(jts.Omnibus()), (1301, 701, 299)),
+    "Classifier": (test_of(jts.Classifier()), (1301, 7, 499)),
+    "VAEDivergence": (test_of(jts.VAEDivergence()), (1301, 7, 39)),
+    "Clusters": (clustered_test, (30_011, 3, 299)),
+    "ddks_significance": (lambda x, y, _: jts.ddks_significance(x, y).pvalue, (30_011, 3, 0)),
+    "ddks_one_sample": (lambda x, y, _: jts.ddks_one_sample(x, normal_cdf), (30_011, 3, 0)),
+    "one_sample_test": (one_sample_test, (1301, 3, 199)),
+    "soft_ddks": (lambda x, y, _: jts.soft_ddks(x, y), (3001, 3, 0)),
+    "explain": (lambda x, y, k: jts.explain(KEY, x, y, n_permutations=k).pvalues, (701, 211, 499)),
+    "pairwise": (pairwise, (9001, 5, 299)),
+    "power": (power, (9001, 3, 99)),
+}
+
+
+def timed(call, lanes=1):
+    first = seconds(call)[0]
+    return warm_seconds(call, allowance=0.3) / lanes, first
+
+
+def inputs(n, d):
+    return normal_samples(n, d, m=n * 7 // 5 + 2)
+
+
+def under_jit(function, n, d, count):
+    """Warm seconds, first seconds and temporary bytes."""
+    x, y = inputs(n, d)
+    compiling, compiled = seconds(jax.jit(lambda x, y: function(x, y, count)).lower(x, y).compile)
+    warm, first = timed(partial(compiled, x, y))
+    return warm, compiling + first, compiled.memory_analysis().temp_size_in_bytes
+
+
+def ways(function, n, d, count):
+    x, y = inputs(n, d)
+    jax.clear_caches()
+    plain, jitted = timed(partial(function, x, y, count)), under_jit(function, n, d, count)
+    mapped = jax.jit(jax.vmap(lambda x, y: function(x, y, count)))
+    lanes = timed(partial(mapped, np.stack([x] * LANES), np.stack([y] * LANES)), LANES)
+    return [f"{warm:.2g} ({first:.1f})" for warm, first, *_ in (plain, jitted, lanes)], jitted
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    columns = ["", "small: plain", "jit", "vmap", "n, d, permutations", "plain", "jit", "vmap"]
+    print(table_head([*columns, "MB", "time growth", "memory growth"]))
+    for name in parser.parse_args().names or FUNCTIONS:
+        function, (n, d, count) = FUNCTIONS[name]
+        small, (large, (time, _, memory)) = ways(function, *SMALL)[0], ways(function, n, d, count)
+        less_time, _, less_memory = under_jit(function, n // 10, d, count)
+        growth = [f"{np.log10(ratio):.1f}" for ratio in (time / less_time, memory / less_memory)]
+        row = [name, *small, f"{n}, {d}, {count}", *large, round(memory / 1e6), *growth]
+        print(table_row(row), flush=True)

@@ -1,0 +1,1 @@
+"""Where two samples differ: columns, pairs, a region and rows."""

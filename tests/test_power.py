@@ -1,0 +1,81 @@
+"""Problems and power studies, against closed forms."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from scipy import stats
+from support import KEY
+
+import jts
+from jts import problems
+
+
+def mean_difference(a, b):
+    return a.mean() - b.mean()
+
+
+def test_power_matches_the_t_test_and_can_be_vmapped():
+    def study(shift):
+        return jts.power(KEY, problems.GVM(1, shift), mean_difference, 30, n_trials=1500)
+
+    shifts = np.array([0.0, 0.5])
+    found = jax.vmap(study)(shifts)
+    expected = stats.nct.sf(stats.t.isf(0.05, 58), 58, shifts * 15**0.5)
+    np.testing.assert_array_less(
+        abs(found.power - expected), 3.5 * (expected * (1 - expected) / 1500) ** 0.5
+    )
+    interval = stats.binomtest(int((found.pvalues[1] <= 0.05).sum()), 1500).proportion_ci()
+    np.testing.assert_allclose(np.array(found.interval)[:, 1], interval, rtol=1e-5)
+
+
+def test_trials_are_the_same_side_by_side_and_one_by_one():
+    def pvalues(n_trials):
+        return jts.power(
+            KEY, problems.GVM(shift=0.3), jts.Hotelling(), 4, n_trials=n_trials
+        ).pvalues
+
+    with jts.formulation("accelerator"):
+        side_by_side = pvalues(9)
+    np.testing.assert_array_equal(pvalues(20)[:9], side_by_side)
+
+
+def test_min_sample_size_matches_the_t_test():
+    found = jts.min_sample_size(KEY, problems.GVM(1, 0.8), mean_difference, bounds=(12, 50))
+    assert 17 <= found.n <= 25  # the t-test needs 21
+    with pytest.raises(ValueError, match="Raise the upper bound"):
+        jts.min_sample_size(KEY, problems.GVM(1, 0.0), mean_difference, bounds=(12, 12))
+
+
+def test_a_level_that_no_pvalue_reaches_is_refused():
+    with pytest.raises(ValueError, match="at least 999"):
+        jts.power(KEY, problems.GVM(), jts.DDKS(), 10, alpha=0.001)
+
+
+LOGNORMAL_MEAN = 2 * np.exp(0.2**2 / 2) - 2 * np.exp(0.5**2 / 2) + 1
+
+
+def product_by_component(rows):
+    return (rows[:, 0] * rows[:, 1] * (rows[:, 2:] - 0.25).mean(1)).mean()
+
+
+def correlation(rows):
+    return np.corrcoef(rows[:, :2].T)[0, 1]
+
+
+@pytest.mark.parametrize(
+    ("problem", "summary", "of_x", "of_y"),
+    [
+        (problems.GVM(shift=jnp.array([1, 0, 0])), np.mean, 1 / 3, 0),
+        (problems.GVS(), np.std, 1, 0.5),
+        (problems.DVU(), correlation, 1, 0),
+        (problems.Skew(), np.median, np.log(2), np.log(2) / 2),
+        (problems.MM(), np.var, 2.25, 2),
+        (problems.HDGM(), product_by_component, 1 / 32, -3 / 32),
+        (problems.Blob(), lambda z: correlation(z[(z < 0.5).all(1)]), 0, -2 / 3),
+        (problems.Lognormal(1, 0.5), np.mean, LOGNORMAL_MEAN, LOGNORMAL_MEAN + 0.5),
+    ],
+)  # fmt: skip
+def test_problems_have_their_stated_laws(problem, summary, of_x, of_y):
+    x, y = map(np.asarray, jax.jit(problem, static_argnums=1)(KEY, 200_000))
+    assert (summary(x), summary(y)) == pytest.approx((of_x, of_y), abs=0.025)
