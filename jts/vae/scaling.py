@@ -1,0 +1,54 @@
+"""Brings rows to the scale that the networks work on. Nothing here sees a label."""
+
+import jax.numpy as jnp
+from jax import Array
+
+from jts.core.frozen import Frozen
+from jts.core.statistic import typical_size
+
+MEDIAN_ROWS = 255
+TYPICAL_NORMAL = 0.53  # the geometric mean of |z|
+TAIL_START = 3.0
+
+
+class Scaling(Frozen):
+    """row = centre + unit * scaled row."""
+
+    centre: Array
+    unit: Array
+
+    def apply(self, rows: Array) -> Array:
+        return (rows - self.centre) / self.unit
+
+    def undo(self, scaled: Array) -> Array:
+        return self.centre + self.unit * scaled
+
+
+def standard_scaling(rows: Array) -> Scaling:
+    """To mean 0 and variance 1 in each column. A constant column becomes 0."""
+    low, high = rows.min(axis=0), rows.max(axis=0)
+    span = jnp.where(high > low, high - low, 1)
+    boxed = (rows - low) / span  # squares of these cannot overflow
+    unit = jnp.where(high > low, span * boxed.std(axis=0), 1)
+    return Scaling(low + span * boxed.mean(axis=0), unit)
+
+
+def unit_scaling(rows: Array) -> Scaling:
+    """Into [0, 1] by one map for all columns, which leaves rows that are there already alone."""
+    low, high = jnp.minimum(rows.min(), 0), jnp.maximum(rows.max(), 1)
+    return Scaling(low, high - low)
+
+
+def tame_tails(rows: Array) -> Array:
+    """Scales the bulk of each column of shuffled rows, and draws the tails in by a logarithm.
+
+    The map is increasing, so it changes no KL divergence between the samples' true laws. It keeps
+    one outlier, or a rare value, from setting a column's scale.
+    """
+    head = rows[:MEDIAN_ROWS]
+    gaps = rows - jnp.sort(head, axis=0)[len(head) // 2]
+    typical = typical_size(gaps)
+    sizes = jnp.abs(gaps) / jnp.where(typical > 0, typical / TYPICAL_NORMAL, 1)
+    excess = jnp.clip(sizes - TAIL_START, 0, jnp.finfo(sizes.dtype).max)
+    tamed = jnp.sign(gaps) * (jnp.minimum(sizes, TAIL_START) + jnp.log1p(excess))
+    return (tamed - tamed.mean(axis=0)) / jnp.maximum(tamed.std(axis=0), 1)
