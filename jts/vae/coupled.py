@@ -123,17 +123,18 @@ class VAEDivergence(Statistic):
         model = Autoencoder(self.vae, layout.row_shape)
         params, state = model.shapes()
 
-        def losses(params: Any, state: Any, latents: Array) -> Array:
+        def losses(params: Any, state: Any, model: Autoencoder, latents: Array) -> Array:
             return model.decode(params, state, latents)[0].even_loss(jnp.zeros(model.columns))
 
         size = max(_batch_size(layout.rows), self.n_draws), self.vae.latent_size
-        kept = backward_numbers(losses, params, state, jax.ShapeDtypeStruct(size, jnp.float32))
+        latents = jax.ShapeDtypeStruct(size, jnp.float32)
+        kept = backward_numbers(losses, params, state, model, latents)
         weights = layout.rows * (self.vae.latent_size + 4)
         each_copy = in_bytes(4 * count_numbers(params["decoder"]) + kept + weights)
         return max(1, (budget if on_accelerator() else min(budget, CPU_BYTES)) // (2 * each_copy))
 
     def prepare(self, key: Array, pooled: Array) -> tuple[PooledFit, Array]:
-        keys = jax.random.split(key, 5)
+        keys = jax.random.split(key, 4)
         model, given = Autoencoder(self.vae, pooled.shape[1:]), pooled.reshape(len(pooled), -1)
         gaussian = self.vae.likelihood == "gaussian"
         rows = tame_tails(given) if gaussian else self.vae.scaling(given).apply(given)
@@ -142,9 +143,9 @@ class VAEDivergence(Statistic):
             lambda rows: model.encode(fit.params, fit.state, rows)[0], rows, _batch_size(len(rows))
         )
         draws = jax.random.normal(keys[1], (self.n_draws, self.vae.latent_size), rows.dtype)
-        decoder, repeats = {"decoder": fit.params["decoder"]}, find_repeats(keys[2], given)
-        shared = PooledFit(model, decoder, fit.state, rows, posteriors, repeats, keys[3], draws)
-        return shared, _curvature(keys[4], shared)
+        decoder, repeats = {"decoder": fit.params["decoder"]}, find_repeats(given)
+        shared = PooledFit(model, decoder, fit.state, rows, posteriors, repeats, keys[2], draws)
+        return shared, _curvature(keys[3], shared)
 
     def evaluate(self, state: tuple[PooledFit, Array], labels: Array) -> Array:
         def divergence(is_x: Array) -> Array:

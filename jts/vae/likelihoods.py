@@ -66,12 +66,12 @@ class Gaussian(Frozen):
         return terms.sum(axis=-1) / 2
 
     def even_loss(self, rows: Array) -> Array:
-        """Slopes as `surprise` has, but each mean's is times its variance: the natural gradient.
+        """Its slopes in the means and log variances are the natural gradient of `surprise`.
 
         So a nearly constant column is no stiffer than the others, and one step size suits all.
         """
         spread_only = Gaussian(jax.lax.stop_gradient(self.mean), self.variance)
-        return ((rows - self.mean) ** 2).sum(axis=-1) / 2 + spread_only.surprise(rows)
+        return ((rows - self.mean) ** 2).sum(axis=-1) / 2 + 2 * spread_only.surprise(rows)
 
     def sample(self, key: Array) -> Array:
         noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)

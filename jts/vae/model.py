@@ -98,10 +98,9 @@ class Autoencoder(Frozen):
         self, params: Any, state: Any, rows: Array, key: Array, training: bool
     ) -> tuple[Array, Any]:
         """One value a row, from one draw of its latent; and the new state."""
-        keys = jax.random.split(key, 3)
-        posterior, state = self.encode(params, state, rows, keys[0] if training else None)
-        latents = posterior.sample(keys[1])
-        law, state = self.decode(params, state, latents, keys[2] if training else None)
+        keys = jax.random.split(key, 3) if training else (None, key, None)
+        posterior, state = self.encode(params, state, rows, keys[0])
+        law, state = self.decode(params, state, posterior.sample(keys[1]), keys[2])
         return law.surprise(rows) + posterior.from_prior().sum(axis=-1), state
 
     def train(self, key: Array, rows: Array) -> Fit:
@@ -139,13 +138,13 @@ class Autoencoder(Frozen):
         params, state = self.shapes()
         batch = min(rows, max(*self.vae.batch_sizes().values(), validation_rows(rows)))
 
-        def losses(params: Any, state: Any, batch: Array) -> Array:
-            return self.negative_elbo(params, state, batch, jax.random.key(0), training=True)[0]
+        def losses(params: Any, state: Any, model: Autoencoder, batch: Array) -> Array:
+            return model.negative_elbo(params, state, batch, jax.random.key(0), training=True)[0]
 
         inputs = jax.ShapeDtypeStruct((batch, self.columns), jnp.float32)
         # The current and best weights, two moments, the slopes, and the copies that loops make.
         numbers = 10 * count_numbers(params) + 3 * rows * self.columns
-        return in_bytes(numbers + backward_numbers(losses, params, state, inputs))
+        return in_bytes(numbers + backward_numbers(losses, params, state, self, inputs))
 
 
 def validation_rows(rows: int) -> int:

@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jts.core.frozen import Frozen
@@ -22,11 +23,11 @@ class Repeats(Frozen):
         return totals[self.ids] / self.counts
 
 
-def find_repeats(key: Array, rows: Array) -> Repeats:
+def find_repeats(rows: Array) -> Repeats:
     """Sorts (N, d) rows by a 64-bit hash, which puts equal ones side by side: O(Nd + N log N)."""
     words = lax.bitcast_convert_type(jnp.where(rows == 0, 0, rows), jnp.uint32)
     words = words.reshape(len(rows), -1)
-    salts = jax.random.bits(key, (2, 2, 1, words.shape[1]), jnp.uint32) | 1
+    salts = np.random.default_rng(0).integers(2**32, size=(2, 2, 1, words.shape[1]), dtype="u4") | 1
     mixed = (words ^ (words >> 16)) * salts[0]
     order = jnp.lexsort(((mixed ^ (mixed >> 16)) * salts[1]).sum(axis=-1, dtype=jnp.uint32))
     differs = (words[order] != words[jnp.roll(order, 1)]).any(axis=1).at[0].set(False)

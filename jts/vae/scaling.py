@@ -8,7 +8,7 @@ from jts.core.statistic import typical_size
 
 MEDIAN_ROWS = 255
 TYPICAL_NORMAL = 0.53  # the geometric mean of |z|
-TAIL_START = 3.0
+TAIL_START = 2.5
 
 
 class Scaling(Frozen):
@@ -40,7 +40,7 @@ def unit_scaling(rows: Array) -> Scaling:
 
 
 def tame_tails(rows: Array) -> Array:
-    """Scales the bulk of each column of shuffled rows, and draws the tails in by a logarithm.
+    """Scales the bulk of each column of shuffled rows, and draws the tails in by two logarithms.
 
     The map is increasing, so it changes no KL divergence between the samples' true laws. It keeps
     one outlier, or a rare value, from setting a column's scale.
@@ -50,5 +50,5 @@ def tame_tails(rows: Array) -> Array:
     typical = typical_size(gaps)
     sizes = jnp.abs(gaps) / jnp.where(typical > 0, typical / TYPICAL_NORMAL, 1)
     excess = jnp.clip(sizes - TAIL_START, 0, jnp.finfo(sizes.dtype).max)
-    tamed = jnp.sign(gaps) * (jnp.minimum(sizes, TAIL_START) + jnp.log1p(excess))
+    tamed = jnp.sign(gaps) * (jnp.minimum(sizes, TAIL_START) + jnp.log1p(jnp.log1p(excess)))
     return (tamed - tamed.mean(axis=0)) / jnp.maximum(tamed.std(axis=0), 1)
