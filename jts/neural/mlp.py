@@ -60,6 +60,8 @@ def drop_units(key: Array, units: Array, rate: float) -> Array:
     bits = next((b for b in (1, 2, 4, 8) if (rate * 2**b).is_integer()), 16)
     shifts = jnp.arange(0, 32, bits, dtype=jnp.uint32)
     rows, width = units.shape
-    words = jax.random.bits(key, (math.ceil(rows / len(shifts)), 1, width), jnp.uint32)
-    draws = ((words >> shifts[:, None]) & (2**bits - 1)).reshape(-1, width)[:rows]
+    words = jax.random.bits(key, (math.ceil(rows / len(shifts)) * width,), jnp.uint32)
+    draws = ((words.reshape(-1, 1, width) >> shifts[:, None]) & (2**bits - 1)).reshape(-1, width)[
+        :rows
+    ]
     return jnp.where(draws >= round(rate * 2**bits), units / (1 - rate), 0)

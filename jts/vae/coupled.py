@@ -60,7 +60,7 @@ class VAEDivergence(Statistic):
     """The symmetric KL, over 2d, between two copies of a pooled VAE, fine-tuned on x and on y.
 
     It is 0 for a sample against itself and ignores each column's units. A shift of one standard
-    deviation in every column gives about 1/2 or more. It is random, so calling it takes a key.
+    deviation in every column gives a value of the order of 1/2. Calling it takes a key.
     After one fit, a labelling costs 2 x `epochs` passes of the decoder over the N pooled rows.
 
     Args:
@@ -107,7 +107,7 @@ class VAEDivergence(Statistic):
         return RefitDivergence(VAE.paper() if vae is None else vae, n_refits, average, n_draws)
 
     @property
-    def reads(self) -> str:  # type: ignore[override]
+    def reads(self) -> str:
         return self.vae.reads
 
     @property
@@ -130,7 +130,8 @@ class VAEDivergence(Statistic):
         latents = jax.ShapeDtypeStruct(size, jnp.float32)
         kept = backward_numbers(losses, params, state, model, latents)
         weights = layout.rows * (self.vae.latent_size + 4)
-        each_copy = in_bytes(4 * count_numbers(params["decoder"]) + kept + weights)
+        # The backward pass makes about as much again as it kept.
+        each_copy = in_bytes(4 * count_numbers(params["decoder"]) + 2 * kept + weights)
         return max(1, (budget if on_accelerator() else min(budget, CPU_BYTES)) // (2 * each_copy))
 
     def prepare(self, key: Array, pooled: Array) -> tuple[PooledFit, Array]:

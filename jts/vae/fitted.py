@@ -21,7 +21,7 @@ from jts.vae.scaling import Scaling
 from jts.vae.settings import VAE
 
 SIGNAL_ROWS = 2048
-LEAST_SIGNAL = 0.1
+LEAST_SIGNAL = 0.25  # what two Gaussian columns with correlation 1/7 would give
 
 
 class FittedVAE(Frozen):
@@ -33,7 +33,7 @@ class FittedVAE(Frozen):
         epochs: how many were run.
         latent_signal: the variance of the posterior mean along each of its principal axes,
             largest first. It is near 1 where the row fixes the latent, and 0 where it is unused.
-        collapsed: whether no axis reaches 0.1. The model then has independent columns.
+        collapsed: whether no axis reaches 1/4. The model's columns are then nearly independent.
         diverged: whether training overflowed. All outputs are then NaN.
         params: the "encoder" and "decoder" weights.
     """
@@ -106,7 +106,8 @@ def fit(key: Array, x: SampleLike, vae: VAE | None = None) -> FittedVAE:
 
     >>> factor = jax.random.normal(jax.random.key(1), (200, 1))
     >>> x = factor + 0.3 * jax.random.normal(jax.random.key(2), (200, 4))
-    >>> fitted = fit(jax.random.key(0), x)
+    >>> from jts.vae import MLP
+    >>> fitted = fit(jax.random.key(0), x, VAE(latent_size=1, encoder=MLP(()), decoder=MLP(())))
     >>> bool(fitted.collapsed), fitted.sample(jax.random.key(3), 5).shape
     (False, (5, 4))
     """

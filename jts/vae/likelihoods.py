@@ -74,8 +74,8 @@ class Gaussian(Frozen):
         return ((rows - self.mean) ** 2).sum(axis=-1) / 2 + 2 * spread_only.surprise(rows)
 
     def sample(self, key: Array) -> Array:
-        noise = jax.random.normal(key, self.mean.shape, self.mean.dtype)
-        return self.mean + jnp.sqrt(self.variance) * noise
+        noise = jax.random.normal(key, (self.mean.size,), self.mean.dtype)  # flat compiles faster
+        return self.mean + jnp.sqrt(self.variance) * noise.reshape(self.mean.shape)
 
     def divergence(self, other: Any) -> Array:
         return gaussian_divergence(self.mean, self.variance, other.mean, other.variance)

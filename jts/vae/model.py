@@ -7,6 +7,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array
+from jax.custom_batching import sequential_vmap
 
 from jts.core.device import argsort
 from jts.core.frozen import Frozen, static
@@ -108,7 +109,8 @@ class Autoencoder(Frozen):
         vae, keys = self.vae, jax.random.split(key, 4)
         order = argsort(jax.random.bits(keys[0], (len(rows),), jnp.uint32))
         held_out, kept = jnp.split(rows[order], [validation_rows(len(rows))])
-        params, state = self.initialise(keys[1], rows.dtype)
+        # Batched, the many random draws of a start take several times as long to compile.
+        params, state = sequential_vmap(lambda key: self.initialise(key, rows.dtype))(keys[1])
 
         def loss(params: Any, state: Any, batch: Array, weights: Array, key: Array) -> Any:
             losses, state = self.negative_elbo(params, state, batch, key, training=True)

@@ -67,7 +67,7 @@ def _mode(network: nn.Module, training: bool) -> dict[str, Any]:
 
 def split_outputs(name: str, outputs: Any, parts: tuple[str, ...], size: int) -> list[Array]:
     """Cuts the last axis into equal parts, and flattens each to (rows, size)."""
-    shape = getattr(outputs, "shape", ())
+    shape: tuple[int, ...] = getattr(outputs, "shape", ())
     if len(shape) < 2 or shape[-1] % len(parts) or math.prod(shape[1:]) != len(parts) * size:
         found = f"shape {shape[1:]}" if shape else f"a {type(outputs).__name__}"
         raise ValueError(

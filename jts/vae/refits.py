@@ -37,8 +37,10 @@ def divergence_samples(
     models train side by side, as many at once as fit in memory. `vae` is `VAE()` by default.
 
     >>> x = jax.random.normal(jax.random.key(1), (40, 2))
-    >>> divergence_samples(jax.random.key(0), x, x + 1, n_refits=3, n_draws=50).shape
-    (3, 50)
+    >>> from jts.vae import MLP
+    >>> linear = VAE(encoder=MLP(()), decoder=MLP(()))
+    >>> divergence_samples(jax.random.key(0), x, x + 1, linear, n_draws=50).shape
+    (1, 50)
     """
     key = check_key(key)
     check_count("n_refits", n_refits)
@@ -65,10 +67,19 @@ def _scaled(vae: VAE, pooled: Array) -> Array:
 
 
 def _refits(key: Array, model: Autoencoder, x: Array, y: Array, count: int, n_draws: int) -> Array:
-    at_once = _refits_at_once(model, len(x), len(y), count)[0] if count > 1 else 1
-    keys = jax.vmap(partial(jax.random.fold_in, key))
-    refit = jax.vmap(lambda key: _refit(key, model, x, y, n_draws))
-    return map_tiles(lambda indices: refit(keys(indices)), jnp.arange(count), at_once)
+    def side_by_side(keys: Array) -> Array:
+        if len(x) == len(y):  # one batch for both samples, so that the training compiles once
+            rows = jnp.tile(jnp.stack([x, y]), (len(keys), 1, 1))
+            both = jax.vmap(model.train)(keys[:, :2].reshape(-1, *key.shape), rows)
+            fits = [jax.tree.map(lambda leaf, i=i: leaf[i::2], both) for i in range(2)]
+        else:
+            train = jax.vmap(model.train, (0, None))
+            fits = [train(keys[:, 0], x), train(keys[:, 1], y)]
+        return jax.vmap(partial(_divergences, model, n_draws))(keys[:, 2], *fits)
+
+    at_once, _ = _refits_at_once(model, len(x), len(y), count)
+    keys = jax.random.split(key, 3 * count).reshape(count, 3, *key.shape)
+    return map_tiles(lambda indices: side_by_side(keys[indices]), jnp.arange(count), at_once)
 
 
 def _refits_at_once(model: Autoencoder, n: int, m: int, count: int) -> tuple[int, int]:
@@ -78,22 +89,14 @@ def _refits_at_once(model: Autoencoder, n: int, m: int, count: int) -> tuple[int
     return at_once, at_once * each
 
 
-def _refit(key: Array, model: Autoencoder, x: Array, y: Array, n_draws: int) -> Array:
-    keys = jax.random.split(key, 3)
-    if len(x) == len(y):
-        both = jax.vmap(model.train)(keys[:2], jnp.stack([x, y]))
-        fits = [jax.tree.map(lambda pair, i=i: pair[i], both) for i in range(2)]
-    else:
-        fits = [model.train(keys[0], x), model.train(keys[1], y)]
+def _divergences(model: Autoencoder, n_draws: int, key: Array, of_x: Fit, of_y: Fit) -> Array:
+    def between(latents: Array) -> Array:
+        first, _ = model.decode(of_x.params, of_x.state, latents[:, 0])
+        second, _ = model.decode(of_y.params, of_y.state, latents[:, 1])
+        return first.divergence(second)
 
-    def decode(fit: Fit, latents: Array) -> Any:
-        return model.decode(fit.params, fit.state, latents)[0]
-
-    def divergences(latents: Array) -> Array:
-        return decode(fits[0], latents[:, 0]).divergence(decode(fits[1], latents[:, 1]))
-
-    latents = jax.random.normal(keys[2], (n_draws, 2, model.vae.latent_size), x.dtype)
-    return map_tiles(divergences, latents, even_split(n_draws, DRAWS_AT_ONCE))
+    noise = jax.random.normal(key, (n_draws * 2 * model.vae.latent_size,), of_x.losses.dtype)
+    return map_tiles(between, noise.reshape(n_draws, 2, -1), even_split(n_draws, DRAWS_AT_ONCE))
 
 
 def training_tolerance(scores: Array) -> Array:
@@ -117,7 +120,7 @@ class RefitDivergence(Statistic):
         check_count("n_draws", self.n_draws)
 
     @property
-    def reads(self) -> str:  # type: ignore[override]
+    def reads(self) -> str:
         return self.vae.reads
 
     @property

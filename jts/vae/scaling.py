@@ -4,6 +4,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jts.core.frozen import Frozen
+from jts.core.scaling import standardise
 from jts.core.statistic import typical_size
 
 MEDIAN_ROWS = 255
@@ -25,12 +26,11 @@ class Scaling(Frozen):
 
 
 def standard_scaling(rows: Array) -> Scaling:
-    """To mean 0 and variance 1 in each column. A constant column becomes 0."""
-    low, high = rows.min(axis=0), rows.max(axis=0)
-    span = jnp.where(high > low, high - low, 1)
-    boxed = (rows - low) / span  # squares of these cannot overflow
-    unit = jnp.where(high > low, span * boxed.std(axis=0), 1)
-    return Scaling(low + span * boxed.mean(axis=0), unit)
+    """The map that `standardise` applies, which can then be undone or applied to new rows."""
+    standard = standardise(rows)
+    span, standard_span = jnp.ptp(rows, axis=0), jnp.ptp(standard, axis=0)
+    unit = jnp.where(standard_span > 0, span / standard_span, 1)
+    return Scaling(rows.min(axis=0) - unit * standard.min(axis=0), unit)
 
 
 def unit_scaling(rows: Array) -> Scaling:
@@ -47,7 +47,7 @@ def tame_tails(rows: Array) -> Array:
     """
     head = rows[:MEDIAN_ROWS]
     gaps = rows - jnp.sort(head, axis=0)[len(head) // 2]
-    typical = typical_size(gaps)
+    typical = typical_size(gaps.T).T
     sizes = jnp.abs(gaps) / jnp.where(typical > 0, typical / TYPICAL_NORMAL, 1)
     excess = jnp.clip(sizes - TAIL_START, 0, jnp.finfo(sizes.dtype).max)
     tamed = jnp.sign(gaps) * (jnp.minimum(sizes, TAIL_START) + jnp.log1p(jnp.log1p(excess)))
