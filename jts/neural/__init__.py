@@ -1,0 +1,1 @@
+"""The network and the training loop that the classifier and the VAE share."""
