@@ -121,8 +121,8 @@ def train(
 
     zero, curve = jnp.zeros((), jnp.int32), jnp.full(epochs, jnp.nan, dtype)
     blank = jax.tree.map(partial(_blank, epochs), jax.eval_shape(observe, params, state))
-    best = (params, state) if validate else (None, None)
-    fit = Fit(*best, zero, zero - 1, jnp.array(False), curve, curve, blank)
+    best_params, best_state = (params, state) if validate else (None, None)
+    fit = Fit(best_params, best_state, zero, zero - 1, jnp.array(False), curve, curve, blank)
     scale, best_score = jnp.ones((), dtype), jnp.full((), jnp.inf, dtype)
     now = _Progress(params, state, optimiser.init(params), scale, best_score, fit)
     for until, size in _stages(batch_size, count, epochs):
