@@ -96,7 +96,8 @@ def dynamics(
     pool = pool_samples(samples, "values")
     rows = _flat(pool.rows)
     gram = jnp.where(pool.finite, kernel(rows, rows), jnp.nan)
-    return Dynamics(*_decompose(gram, jnp.arange(total) < len(samples[0])), rows, kernel)
+    eigenvalues, coefficients, modes = _decompose(gram, jnp.arange(total) < len(samples[0]))
+    return Dynamics(eigenvalues, coefficients, modes, rows, kernel)
 
 
 def _flat(rows: Any) -> Array:

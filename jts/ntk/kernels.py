@@ -14,6 +14,7 @@ from jts.core.device import even_split, map_tiles, matmul, memory_budget
 from jts.core.frozen import check_between, check_count
 from jts.core.pool import pool_samples
 from jts.core.samples import SampleLike, read_samples
+from jts.neural.networks import row_scores
 
 
 def relu_kernel(
@@ -94,7 +95,7 @@ def _empirical_kernel(
     apply: Callable[[Any, Array], Array], parameters: Any, a: Array, b: Array, block: int
 ) -> Array:
     def score(parameters: Any, row: Array) -> Array:
-        return one_score_a_row(apply(parameters, row[None]), 1)[0]
+        return row_scores(apply, parameters, row[None])[0]
 
     def gradients(rows: Array) -> list[Array]:
         tree = jax.vmap(jax.grad(score), (None, 0))(parameters, rows)
@@ -109,13 +110,3 @@ def _empirical_kernel(
         return map_tiles(tile, b, even_split(len(b), block)).T
 
     return map_tiles(strip, a, even_split(len(a), block))
-
-
-def one_score_a_row(output: Array, count: int) -> Array:
-    """A network's output on `count` rows, as a vector."""
-    if jnp.shape(output) not in ((count,), (count, 1)):
-        raise ValueError(
-            f"The network must give one score for each row, of shape ({count},) or ({count}, 1), "
-            f"not {jnp.shape(output)}. End it with a layer of one unit."
-        )
-    return output.reshape(count)

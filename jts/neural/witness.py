@@ -1,0 +1,54 @@
+"""What a trained classifier is used for: scoring new rows, and testing the held-out ones."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jts.core.device import matmul
+from jts.core.frozen import Frozen, is_traced, static
+from jts.core.pool import pool_samples
+from jts.core.samples import Sample, SampleLike, read_samples
+from jts.core.statistic import Statistic, contrast
+from jts.neural.ensemble import Ensemble
+
+
+class Witness(Frozen):
+    """A trained f: positive where x is denser than y. `Classifier.fit` makes it."""
+
+    ensemble: Ensemble
+    offset: Any  # of each column, subtracted in float64 as it was from the training rows
+    columns: Sample = static()  # no rows: only the shape, names and types to check against
+
+    def __call__(self, rows: SampleLike) -> Array:
+        """The (k,) scores of k rows in the samples' own units. Frames are aligned by name."""
+        _, sample = read_samples({"the training rows": self.columns, "rows": rows})
+        if self.offset is not None:
+            blocks = (jnp if is_traced(sample.blocks) else np).hstack(sample.blocks)
+            sample = Sample((blocks - self.offset,), sample.row_shape, sample.names)
+        pool = pool_samples([sample], "values")
+        return _score(self.ensemble, pool.rows.reshape(-1, *self.columns.row_shape), pool.finite)
+
+
+@jax.jit
+def _score(ensemble: Ensemble, rows: Array, finite: Array) -> Array:
+    return jnp.where(finite, ensemble(rows), jnp.nan)
+
+
+class ScoreGap(Statistic):
+    """The mean score on x less that on y. Rows are scored once; only the labels are permuted."""
+
+    ensemble: Ensemble
+
+    def prepare(self, key: Array, pooled: Array) -> Array:
+        return self.ensemble(pooled)
+
+    def evaluate(self, state: Array, labels: Array) -> Any:
+        centred = state - state.mean(axis=-1, keepdims=True)
+        return matmul(centred, contrast(labels, state.dtype)).T
+
+    def tolerance(self, state: Array, scores: Array) -> Array:
+        # A gap can be far smaller than the scores whose rounding it inherits.
+        return 32 * jnp.finfo(state.dtype).eps * jnp.abs(state).mean(axis=-1)
