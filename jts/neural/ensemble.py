@@ -2,8 +2,11 @@
 
 A candidate is a weight penalty and a choice of inputs: all, or those that the screen found. It
 has up to four members, each of which leaves another quarter of the training rows out. Their scores
-on those rows give the candidate a z-score after every epoch. It keeps its best epoch, and has a say
-in the witness in proportion to exp(z^2 / 2).
+on those rows give the candidate a z-score after every epoch, and it keeps its best epoch.
+
+The witness averages the candidates with weights exp((z^2 - cost) / 4) / spread. That is a tempered
+likelihood, which blends close candidates. The cost allows for the screen's having seen the
+validation rows, and dividing by the spread keeps an overconfident candidate from drowning the rest.
 """
 
 import math
@@ -53,7 +56,7 @@ class Ensemble(Frozen):
 
     stages: tuple[Callable[[Array], Array], ...]  # from rows to inputs
     params: Any  # each leaf is (candidates, members, ...)
-    gates: Array | None  # (candidates, members, inputs)
+    gates: Array | None  # (candidates, inputs)
     weights: Array  # (candidates,); NaN if training diverged
     network: Network = static()
 
@@ -61,8 +64,8 @@ class Ensemble(Frozen):
         def tile(inputs: Array) -> Array:
             for stage in self.stages:
                 inputs = stage(inputs)
-            member = partial(_member_scores, self.network, inputs=inputs)
-            return matmul(self.weights, _each(_each(member))(self.params, self.gates).mean(axis=1))
+            candidate = partial(_member_scores, self.network, inputs)
+            return matmul(self.weights, _each(candidate)(self.gates, self.params).mean(axis=1))
 
         networks = math.prod(jax.tree.leaves(self.params)[0].shape[:2])
         size = tile_rows(networks * (math.prod(rows.shape[1:]) + LEAST_TILE), len(rows))
@@ -82,16 +85,18 @@ def fit_ensemble(
         stages.append(Summaries.fit(summary_key, rows))
         rows = stages[-1](rows)
 
-    folds = _folds(labels) if recipe.validate else None
-    penalties, gates = _candidates(recipe, rows, labels, folds)
+    folds = _folds(labels)[: recipe.members] if recipe.validate else None
+    penalties, gates, costs = _candidates(recipe, rows, labels)
     init, _ = init_and_apply(recipe.network)
     starts = _each(lambda key: init(key, rows[:1]))(jax.random.split(start_key, recipe.members))
     fit_one = partial(_fit_candidate, order_key, recipe, rows, labels, folds, starts, every_epoch)
     fits = _each(fit_one)(penalties, gates)
 
     weights = jnp.ones(1, fits.losses.dtype)
-    if recipe.validate:
-        weights = jax.nn.softmax(jnp.minimum(fits.scores.min(axis=1), 0) ** 2 / 2)
+    if folds is not None:
+        judge = partial(_validate, recipe.network, rows[folds], labels[folds])
+        z, spread = _each(judge)(gates, fits.state)
+        weights = jax.nn.softmax((jnp.maximum(z, 0) ** 2 - costs) / 4 - jnp.log(spread))
     sound = (fits.losses < RUNAWAY_LOSS).all(axis=0)
     if every_epoch:
         params = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), fits.observed)
@@ -121,21 +126,21 @@ def _folds(labels: Array) -> Array:
     return order[: len(labels) // FOLDS * FOLDS].reshape(FOLDS, -1)
 
 
-def _candidates(
-    recipe: Recipe, inputs: Array, labels: Array, folds: Array | None
-) -> tuple[Array, Array | None]:
-    """Each candidate's penalty, and for the built-in network the factors on its members' inputs."""
+def _candidates(recipe: Recipe, inputs: Array, labels: Array) -> tuple[Array, Array | None, Any]:
+    """Each candidate's penalty, its factors on the inputs, and the cost of having chosen those."""
     penalties = jnp.asarray(recipe.penalties, inputs.dtype).reshape(-1)
     if recipe.network != PRODUCT_NETWORK:
-        return penalties, None
-    choices = [jnp.ones((recipe.members, inputs[0].size), inputs.dtype)]
-    if recipe.screen and folds is not None:
-        choices.append(relevance(inputs[folds], labels[folds])[: recipe.members])
-    gates = jnp.stack(choices)
+        return penalties, None, 0
+    choices = [(jnp.ones(inputs[0].size, inputs.dtype), jnp.zeros((), inputs.dtype))]
+    if recipe.screen:
+        choices.append(relevance(inputs, labels))
+    gates, costs = (
+        jnp.repeat(jnp.stack(part), len(penalties), 0) for part in zip(*choices, strict=True)
+    )
     # Adam moves all weights at one speed, so many open gates must narrow to keep a step small.
-    length = jnp.linalg.norm(gates, axis=-1, keepdims=True)
-    gates /= jnp.maximum(length, gates.sum(axis=-1, keepdims=True) / math.sqrt(FULL_SPEED_INPUTS))
-    return jnp.tile(penalties, len(gates)), jnp.repeat(gates, len(penalties), axis=0)
+    length = jnp.linalg.norm(gates, axis=1, keepdims=True)
+    gates /= jnp.maximum(length, gates.sum(axis=1, keepdims=True) / math.sqrt(FULL_SPEED_INPUTS))
+    return jnp.tile(penalties, len(choices)), gates, costs
 
 
 def _fit_candidate(
@@ -150,28 +155,24 @@ def _fit_candidate(
     gates: Array | None,
 ) -> Fit:
     """Trains all members in step, on shared batches in which each ignores its own fold."""
-    member = partial(_member_scores, recipe.network)
     balance = contrast(labels, inputs.dtype)
     signs = jnp.sign(balance)[:, None]
     used = None
     if folds is not None:
-        folds = folds[: recipe.members]
         used = jnp.full((len(labels), recipe.members), FOLDS / (FOLDS - 1), inputs.dtype)
         used = used.at[folds, jnp.arange(recipe.members)[:, None]].set(0)
 
     def loss(params: Any, average: Any, batch: Any, weights: Array, key: Array) -> Any:
         inputs, signs, used = batch
-        losses = LOSSES[recipe.loss](signs * _each(partial(member, inputs=inputs))(params, gates).T)
+        losses = LOSSES[recipe.loss](
+            signs * _member_scores(recipe.network, inputs, gates, params).T
+        )
         if used is not None:
             losses, average = used * losses, optax.incremental_update(params, average, AVERAGING)
         return jnp.sum(weights[:, None] * losses), average
 
     def minus_z_score(params: Any, average: Any) -> Array:
-        scores = _each(member)(average, gates, inputs[folds])
-        scores = (scores - scores.mean(axis=1, keepdims=True)).ravel()
-        weights = contrast(labels[folds].ravel(), scores.dtype)
-        noise = scores.std() * jnp.linalg.norm(weights)
-        return -matmul(scores, weights) / jnp.where(noise == 0, 1, noise)
+        return -_validate(recipe.network, inputs[folds], labels[folds], gates, average)[0]
 
     def current_model(params: Any, average: Any) -> Any:
         return average if recipe.validate else params
@@ -194,10 +195,25 @@ def _fit_candidate(
     )
 
 
-def _member_scores(network: Network, params: Any, gates: Array | None, inputs: Array) -> Array:
+def _validate(
+    network: Network, inputs: Array, labels: Array, gates: Array | None, params: Any
+) -> tuple[Array, Array]:
+    """The z-score of the members' gap on their own folds, and the spread of their scores."""
+    scores = _each(partial(_scores, network, gates))(inputs, params)
+    scores = (scores - scores.mean(axis=1, keepdims=True)).ravel()
+    balance, spread = contrast(labels.ravel(), scores.dtype), scores.std()
+    spread = jnp.where(spread == 0, 1, spread)
+    return matmul(scores, balance) / (spread * jnp.linalg.norm(balance)), spread
+
+
+def _scores(network: Network, gates: Array | None, inputs: Array, params: Any) -> Array:
     if gates is not None:
         inputs = inputs.reshape(len(inputs), -1) * gates
     return row_scores(init_and_apply(network)[1], params, inputs)
+
+
+def _member_scores(network: Network, inputs: Array, gates: Array | None, params: Any) -> Array:
+    return _each(partial(_scores, network, gates, inputs))(params)
 
 
 def _each(function: Callable[..., Any]) -> Callable[..., Any]:

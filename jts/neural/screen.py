@@ -12,39 +12,37 @@ import numpy as np
 from jax import Array, lax
 
 from jts.core.device import matmul
+from jts.core.statistic import contrast
+from jts.neural.features import thin
 
 # A row costs inputs^degree, so wider rows get fewer kinds of product.
 TRIPLES_UP_TO, PAIRS_UP_TO = 64, 512
-SCREENED_ROWS = 16_384
+SCREENED_ROWS = 8192
 LEAST_VARIANCE = 1e-4  # of a product's mean square: any less is rounding noise
 
 
-def relevance(inputs: Array, labels: Array) -> Array:
-    """For standardised inputs (folds, rows, d) and their labels, a (folds, d) array of shares.
+def relevance(inputs: Array, labels: Array) -> tuple[Array, Array]:
+    """Each of d standardised inputs' share of the posterior, and the cost of that choice.
 
-    A fold's shares come from the other folds alone, so that its own rows can validate them.
+    The cost is KL(posterior || prior): the part of the chosen products' z^2 / 2 that picking them
+    from so many explains.
     """
-    most = SCREENED_ROWS // len(inputs)
-    inputs, labels = inputs[:, :most], labels[:, :most].astype(inputs.dtype)
+    inputs, labels = thin(inputs, SCREENED_ROWS), thin(labels, SCREENED_ROWS)
     inputs = inputs * lax.rsqrt(1 + inputs**2 / 4)  # bounded products have near-normal means
-
-    def sums(fold: tuple[Array, Array]) -> tuple[Array, ...]:
-        values, in_x = fold
-        ones = jnp.ones_like(in_x)
-        powers = (_sum_products(values, in_x), _sum_products(values, ones))
-        return in_x.sum(), ones.sum(), *powers, _sum_products(values**2, ones)
-
-    def shares(n: Array, total: Array, over_x: Array, over_all: Array, squares: Array) -> Array:
-        mean, mean_square = over_all / total, squares / total
-        variance = mean_square - mean**2
-        noise = variance * n * (total - n) / total
-        usable = (variance > LEAST_VARIANCE * mean_square) & (noise > 0)
-        z_squared = jnp.where(usable, (over_x - n * mean) ** 2 / jnp.where(usable, noise, 1), 0)
-        posterior = jax.nn.softmax(z_squared / 2 + _log_prior(z_squared), axis=None)
-        return posterior.reshape(len(posterior), -1).sum(axis=1)
-
-    others = [each.sum(axis=0) - each for each in lax.map(sums, (inputs, labels))]
-    return jax.vmap(shares)(*others)
+    balance, even = contrast(labels, inputs.dtype), jnp.full_like(inputs[:, 0], 1 / len(inputs))
+    balance -= balance.mean()  # whole clusters can leave one sample without training rows
+    gap, mean = _sum_products(inputs, balance), _sum_products(inputs, even)
+    mean_square = _sum_products(inputs**2, even)
+    variance = mean_square - mean**2
+    noise = variance * jnp.sum(balance**2)
+    usable = (variance > LEAST_VARIANCE * mean_square) & (noise > 0)
+    log_prior = _log_prior(gap)
+    evidence = jnp.where(usable, gap**2 / (2 * noise), 0)
+    log_posterior = jax.nn.log_softmax(log_prior + evidence, axis=None)
+    posterior = jnp.exp(log_posterior)
+    return posterior.reshape(len(gap), -1).sum(axis=1), jnp.vdot(
+        posterior, log_posterior - log_prior
+    )
 
 
 def _sum_products(inputs: Array, weights: Array) -> Array:
@@ -64,4 +62,4 @@ def _log_prior(products: Array) -> np.ndarray:
     """Equal mass on each degree, spread evenly over its products."""
     extra_factors = (np.indices(products.shape[1:]) > 0).sum(axis=0)
     peers = np.bincount(extra_factors.ravel())[extra_factors]
-    return -np.log(peers)[None].astype(products.dtype)
+    return -np.log(peers * len(products) * (extra_factors.max() + 1))[None].astype(products.dtype)
