@@ -24,7 +24,14 @@ from jts.core.device import even_split, map_tiles, matmul, tile_rows
 from jts.core.frozen import Frozen, static
 from jts.core.statistic import contrast
 from jts.neural.features import ColumnScaler, Summaries
-from jts.neural.networks import LOSSES, PRODUCT_NETWORK, Network, init_and_apply, row_scores
+from jts.neural.networks import (
+    LOSSES,
+    PRODUCT_NETWORK,
+    Network,
+    init_and_apply,
+    row_scores,
+    with_columns,
+)
 from jts.neural.screen import relevance
 from jts.neural.training import Fit, train
 
@@ -88,7 +95,8 @@ def fit_ensemble(
     folds = _folds(labels)[: recipe.members] if recipe.validate else None
     penalties, gates, costs = _candidates(recipe, rows, labels)
     init, _ = init_and_apply(recipe.network)
-    starts = _each(lambda key: init(key, rows[:1]))(jax.random.split(start_key, recipe.members))
+    example = with_columns(rows[:1])
+    starts = _each(lambda key: init(key, example))(jax.random.split(start_key, recipe.members))
     fit_one = partial(_fit_candidate, order_key, recipe, rows, labels, folds, starts, every_epoch)
     fits = _each(fit_one)(penalties, gates)
 

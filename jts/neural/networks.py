@@ -35,9 +35,14 @@ def init_and_apply(network: Network) -> tuple[Callable[..., Any], Callable[..., 
     return pair
 
 
+def with_columns(rows: Array) -> Array:
+    """A 1-D sample as one column, which a dense layer would otherwise take for one row."""
+    return rows[:, None] if rows.ndim == 1 else rows
+
+
 def row_scores(apply: Callable[[Any, Array], Array], params: Any, rows: Array) -> Array:
     """A network's output, as a vector."""
-    output, count = apply(params, rows), len(rows)
+    output, count = apply(params, with_columns(rows)), len(rows)
     if jnp.shape(output) not in ((count,), (count, 1)):
         raise ValueError(
             f"The network must give one score for each row, of shape ({count},) or ({count}, 1), "

@@ -9,7 +9,6 @@ from jax import Array
 
 from jts.core.device import matmul
 from jts.core.frozen import Frozen, is_traced, static
-from jts.core.pool import pool_samples
 from jts.core.samples import Sample, SampleLike, read_samples
 from jts.core.statistic import Statistic, contrast
 from jts.neural.ensemble import Ensemble
@@ -24,16 +23,23 @@ class Witness(Frozen):
 
     def __call__(self, rows: SampleLike) -> Array:
         """The (k,) scores of k rows in the samples' own units. Frames are aligned by name."""
-        _, sample = read_samples({"the training rows": self.columns, "rows": rows})
-        if self.offset is not None:
-            blocks = (jnp if is_traced(sample.blocks) else np).hstack(sample.blocks)
-            sample = Sample((blocks - self.offset,), sample.row_shape, sample.names)
-        pool = pool_samples([sample], "values")
-        return _score(self.ensemble, pool.rows.reshape(-1, *self.columns.row_shape), pool.finite)
+        return _score(self.ensemble, read_new_rows(self.columns, rows, self.offset))
+
+
+def read_new_rows(columns: Sample, rows: SampleLike, offset: Any = None) -> Array:
+    """Rows to score, checked against the training rows' columns.
+
+    They are not pooled: a row's score must not depend on the others, nor on telling them apart.
+    """
+    _, sample = read_samples({"the training rows": columns, "rows": rows})
+    values = (jnp if is_traced(sample.blocks) else np).hstack(sample.blocks)
+    values = values if offset is None else values - offset
+    return jnp.asarray(values, float).reshape(len(sample), *columns.row_shape)
 
 
 @jax.jit
-def _score(ensemble: Ensemble, rows: Array, finite: Array) -> Array:
+def _score(ensemble: Ensemble, rows: Array) -> Array:
+    finite = jnp.isfinite(rows).reshape(len(rows), -1).all(axis=1)
     return jnp.where(finite, ensemble(rows), jnp.nan)
 
 

@@ -8,7 +8,7 @@ s = +-1, W = diag(1/n on x, 1/m on y) and W^(1/2) K W^(1/2) = V diag(l) V':
 """
 
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +18,9 @@ from jax.typing import ArrayLike
 from jts.core.device import matmul
 from jts.core.frozen import Frozen, check_between, static
 from jts.core.pool import pool_samples
-from jts.core.samples import SampleLike, read_samples
+from jts.core.samples import Sample, SampleLike, read_samples
 from jts.core.statistic import contrast
+from jts.neural.witness import read_new_rows
 from jts.ntk.kernels import relu_kernel
 
 MAX_ROWS = 20_000
@@ -41,6 +42,7 @@ class Dynamics(Frozen):
     coefficients: Array
     modes: Array
     rows: Array
+    columns: Sample = static()  # no rows: only the shape, names and types to check against
     kernel: Callable[[Array, Array], Array] = static()
 
     @property
@@ -53,12 +55,10 @@ class Dynamics(Frozen):
         return jnp.sum(self.energy * self._learnt(t), axis=-1)
 
     def witness(self, rows: SampleLike, t: ArrayLike) -> Array:
-        """f_t on k rows, of shape (*t.shape, k). Frames must have the training columns' order."""
-        pool = pool_samples(read_samples({"rows": rows}), "values")
-        cross = self.kernel(_flat(pool.rows), self.rows)
+        """f_t on k rows, of shape (*t.shape, k). Frames are aligned by name."""
+        cross = self.kernel(read_new_rows(self.columns, rows), self.rows)
         gains = self._learnt(t) / jnp.where(self.eigenvalues > 0, self.eigenvalues, 1)
-        scores = matmul(matmul(gains * self.coefficients, self.modes.T), cross.T)
-        return jnp.where(pool.finite, scores, jnp.nan)
+        return matmul(matmul(gains * self.coefficients, self.modes.T), cross.T)
 
     def detection_time(self, threshold: ArrayLike) -> Array:
         """The t at which T(t) = threshold, in its shape; infinity if T never gets there."""
@@ -75,9 +75,9 @@ def dynamics(
 ) -> Dynamics:
     """Solves the training of a witness on x, (n, ...), and y, (m, ...), for all times at once.
 
-    `kernel(a, b)` gets flattened rows in the units given. For a real network, pass
+    `kernel(a, b)` gets rows in the shape and units given. For a real network, pass
     `functools.partial(empirical_kernel, apply, parameters)`. One eigendecomposition costs N^3 time
-    and N^2 memory. The formulas are at the top of this module.
+    and N^2 memory. The formulas are in `help(jts.ntk.flow)`.
 
     Khurana, Cheng and Cloninger, arXiv 2407.04806.
 
@@ -94,14 +94,10 @@ def dynamics(
             "test with NTK(), which uses landmarks."
         )
     pool = pool_samples(samples, "values")
-    rows = _flat(pool.rows)
+    rows = jnp.asarray(pool.rows)
     gram = jnp.where(pool.finite, kernel(rows, rows), jnp.nan)
     eigenvalues, coefficients, modes = _decompose(gram, jnp.arange(total) < len(samples[0]))
-    return Dynamics(eigenvalues, coefficients, modes, rows, kernel)
-
-
-def _flat(rows: Any) -> Array:
-    return jnp.reshape(rows, (len(rows), -1))
+    return Dynamics(eigenvalues, coefficients, modes, rows, replace(samples[0], blocks=()), kernel)
 
 
 @jax.jit

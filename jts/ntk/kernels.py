@@ -26,8 +26,9 @@ def relu_kernel(
 ) -> Array:
     """The (n, m) NTK of an infinitely wide ReLU network, on float arrays (n, d) and (m, d).
 
-    With weight variance w and bias variance v, start from S = K = w a.b / d + v. For each of
-    `depth` hidden layers, with r = sqrt(S(a, a) S(b, b)) and angle t = arccos(S / r):
+    Further axes are flattened. With weight variance w and bias variance v, start from
+    S = K = w a.b / d + v. For each of `depth` hidden layers, with
+    r = sqrt(S(a, a) S(b, b)) and angle t = arccos(S / r):
 
         S <- w r (sin t + (pi - t) cos t) / (2 pi) + v,    K <- S + K w (pi - t) / (2 pi)
 
@@ -41,10 +42,10 @@ def relu_kernel(
     check_between("weight_variance", weight_variance)
     check_between("bias_variance", bias_variance)
     a, b = jnp.asarray(a), jnp.asarray(b)
-    if a.ndim != 2 or a.shape[1:] != b.shape[1:]:
+    if not a.ndim or not b.ndim or a.shape[1:] != b.shape[1:]:
         raise ValueError(
-            f"a and b must have shapes (n, d) and (m, d), not {a.shape} and {b.shape}. "
-            "Flatten each row with reshape(len(rows), -1)."
+            f"a and b must have rows of one shape, not shapes {a.shape} and {b.shape}. "
+            "Put observations on the first axis."
         )
     return _relu_kernel(a, b, depth, weight_variance, bias_variance)
 
@@ -53,6 +54,7 @@ def relu_kernel(
 def _relu_kernel(a: Array, b: Array, depth: int, weight: Array, bias: Array) -> Array:
     dtype = jnp.result_type(a, b, float)
     a, b, weight, bias = (jnp.asarray(value, dtype) for value in (a, b, weight, bias))
+    a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
     a_variance, b_variance = (weight * jnp.mean(rows**2, axis=1) + bias for rows in (a, b))
     kernel = covariance = weight / a.shape[1] * matmul(a, b.T) + bias
     for _ in range(depth):
