@@ -24,13 +24,23 @@ N, M, LEVEL_TRIALS, LEVEL_CASES = 15, 135, 200, 4
 BRIEF = jts.Classifier(epochs=12, learning_rate=0.05)
 LINEAR = (lambda key, rows: jnp.zeros(rows.shape[1], rows.dtype), lambda slope, rows: rows @ slope)
 
-# These programs are large and their inputs small, so optimising them costs more than it saves.
-quick_jit = partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
+
+def cheap_compilation():
+    """These programs are large and their inputs small: optimising costs more than it saves."""
+    options = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
+    try:
+        jax.jit(jnp.negative, compiler_options=options)(1)
+    except jax.errors.JaxRuntimeError:  # newer versions have dropped the second option
+        return {"xla_backend_optimization_level": 0}
+    return options
 
 
-@quick_jit
+quick_jit = partial(jax.jit, compiler_options=cheap_compilation())
+quick_test = quick_jit(partial(jts.permutation_test, n_permutations=39))
+
+
 def run(key, x, y, classifier=BRIEF, design=None):
-    return jts.permutation_test(key, x, y, classifier, n_permutations=39, design=design)
+    return quick_test(key, x, y, classifier, design=design)
 
 
 def null_pvalues(draw, n, m, classifier=BRIEF, design=None):
@@ -137,8 +147,8 @@ def test_level_with_clusters_of_unequal_sizes():
 
 def test_default_finds_a_three_way_interaction():
     # The power is near 0.87. One plain network has 0.25, and would pass once in a million runs.
-    problem = jts.problems.HDGM(d=10)
-    assert jts.power(KEY, problem, jts.Classifier(), 1000, n_trials=30).power >= 2 / 3
+    study = partial(jts.power, problem=jts.problems.HDGM(d=10), n=1000, n_trials=30)
+    assert quick_jit(study)(KEY, statistic=jts.Classifier()).power > 0.65
 
 
 def test_units_and_offsets_change_nothing():

@@ -56,7 +56,7 @@ class Classifier(Trained):
         epochs, batch_size: by default, enough for a few hundred steps of 128 rows or more.
         train_share: the share of each sample to spend on training and validation.
         members: networks to average, up to 4. Each validates on another quarter of the training
-            rows. 4 by default, or 1 for your own network.
+            rows, or 4,096 at most. 4 by default, or 1 for your own network.
         validate: if false, one network trains on all training rows and keeps its last epoch.
         standardise: whether to remove each column's offset and unit, and bound its tails.
         screen: whether the built-in network also tries the few inputs whose products differ most.

@@ -23,7 +23,7 @@ from jax import Array
 from jts.core.device import even_split, map_tiles, matmul, tile_rows
 from jts.core.frozen import Frozen, static
 from jts.core.statistic import contrast
-from jts.neural.features import ColumnScaler, Summaries
+from jts.neural.features import ColumnScaler, Summaries, thin
 from jts.neural.networks import (
     LOSSES,
     PRODUCT_NETWORK,
@@ -35,7 +35,7 @@ from jts.neural.networks import (
 from jts.neural.screen import relevance
 from jts.neural.training import Fit, train
 
-FOLDS = 4
+FOLDS, FOLD_ROWS = 4, 4096
 AVERAGING = 0.1  # a validated model is a running mean of the weights over about ten steps
 RUNAWAY_LOSS = 1e4  # f = 0 has a loss of at most 1
 FULL_SPEED_INPUTS = 32
@@ -131,7 +131,7 @@ def _folds(labels: Array) -> Array:
     """
     seen = jnp.where(labels, jnp.cumsum(labels), jnp.cumsum(~labels))
     order = jnp.argsort((seen - 0.5) * jnp.abs(contrast(labels)))
-    return order[: len(labels) // FOLDS * FOLDS].reshape(FOLDS, -1)
+    return thin(order[: len(labels) // FOLDS * FOLDS].reshape(FOLDS, -1).T, FOLD_ROWS).T
 
 
 def _candidates(recipe: Recipe, inputs: Array, labels: Array) -> tuple[Array, Array | None, Any]:
@@ -167,7 +167,8 @@ def _fit_candidate(
     signs = jnp.sign(balance)[:, None]
     used = None
     if folds is not None:
-        used = jnp.full((len(labels), recipe.members), FOLDS / (FOLDS - 1), inputs.dtype)
+        share = 1 - folds.shape[1] / len(labels)
+        used = jnp.full((len(labels), recipe.members), 1 / share, inputs.dtype)
         used = used.at[folds, jnp.arange(recipe.members)[:, None]].set(0)
 
     def loss(params: Any, average: Any, batch: Any, weights: Array, key: Array) -> Any:
