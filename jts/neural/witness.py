@@ -1,0 +1,60 @@
+"""What a trained classifier is used for: scoring new rows, and testing the held-out ones."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jts.core.device import matmul
+from jts.core.frozen import Frozen, is_traced, static
+from jts.core.samples import Sample, SampleLike, read_samples
+from jts.core.statistic import Statistic, contrast
+from jts.neural.ensemble import Ensemble
+
+
+class Witness(Frozen):
+    """A trained f: positive where x is denser than y. `Classifier.fit` makes it."""
+
+    ensemble: Ensemble
+    offset: Any  # of each column, subtracted in float64 as it was from the training rows
+    columns: Sample = static()  # no rows: only the shape, names and types to check against
+
+    def __call__(self, rows: SampleLike) -> Array:
+        """The (k,) scores of k rows in the samples' own units. Frames are aligned by name."""
+        return _score(self.ensemble, read_new_rows(self.columns, rows, self.offset))
+
+
+def read_new_rows(columns: Sample, rows: SampleLike, offset: Any = None) -> Array:
+    """Rows to score, checked against the training rows' columns.
+
+    They are not pooled: a row's score must not depend on the others, nor on telling them apart.
+    """
+    _, sample = read_samples({"the training rows": columns, "rows": rows})
+    values = (jnp if is_traced(sample.blocks) else np).hstack(sample.blocks)
+    values = values if offset is None else values - offset
+    return jnp.asarray(values, float).reshape(len(sample), *columns.row_shape)
+
+
+@jax.jit
+def _score(ensemble: Ensemble, rows: Array) -> Array:
+    finite = jnp.isfinite(rows).reshape(len(rows), -1).all(axis=1)
+    return jnp.where(finite, ensemble(rows), jnp.nan)
+
+
+class ScoreGap(Statistic):
+    """The mean score on x less that on y. Rows are scored once; only the labels are permuted."""
+
+    ensemble: Ensemble
+
+    def prepare(self, key: Array, pooled: Array) -> Array:
+        return self.ensemble(pooled)
+
+    def evaluate(self, state: Array, labels: Array) -> Any:
+        centred = state - state.mean(axis=-1, keepdims=True)
+        return matmul(centred, contrast(labels, state.dtype)).T
+
+    def tolerance(self, state: Array, scores: Array) -> Array:
+        # A gap can be far smaller than the scores whose rounding it inherits.
+        return 32 * jnp.finfo(state.dtype).eps * jnp.abs(state).mean(axis=-1)
