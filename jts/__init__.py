@@ -1,6 +1,6 @@
 """Two-sample tests and distances in JAX."""
 
-from jts import problems
+from jts import ntk, problems, vae
 from jts.classical.histogram_kl import HistogramKL
 from jts.classical.hotelling import Hotelling
 from jts.classical.marginal_ks import MarginalKS
@@ -15,6 +15,8 @@ from jts.explanation.result import Explanation, Region
 from jts.fusion.fuse import Fuse
 from jts.kernel.energy import Energy
 from jts.kernel.mmd import MMD, MMDFuse
+from jts.neural.classifier import Classifier
+from jts.ntk.statistic import NTK
 from jts.omnibus.statistic import Omnibus
 from jts.orthant.ddks import DDKS, ddks
 from jts.orthant.one_sample import ddks_one_sample, one_sample_test
@@ -25,12 +27,15 @@ from jts.orthant.vdks import VDKS, vdks
 from jts.permutation import permutation_test
 from jts.study.pairwise import PairwiseResult, pairwise
 from jts.study.power import PowerResult, SampleSize, min_sample_size, power
+from jts.vae import VAEDivergence
 
 __all__ = [
     "DDKS",
     "MMD",
+    "NTK",
     "RDKS",
     "VDKS",
+    "Classifier",
     "Clusters",
     "Energy",
     "Explanation",
@@ -52,6 +57,7 @@ __all__ = [
     "Strata",
     "TestResult",
     "Trained",
+    "VAEDivergence",
     "contrast",
     "ddks",
     "ddks_one_sample",
@@ -59,6 +65,7 @@ __all__ = [
     "explain",
     "formulation",
     "min_sample_size",
+    "ntk",
     "one_sample_test",
     "pairwise",
     "permutation_test",
@@ -67,5 +74,6 @@ __all__ = [
     "rdks",
     "soft_ddks",
     "static",
+    "vae",
     "vdks",
 ]

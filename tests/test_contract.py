@@ -30,6 +30,7 @@ STATISTICS = {
     "mmd, landmarks": (lambda: jts.MMD(landmarks=10), 3),
     "mmd-fuse": (jts.MMDFuse, 3),
     "fuse": (lambda: jts.Fuse(jts.MarginalKS(), mean_gap), 3),
+    "ntk": (jts.NTK, 3),
     "omnibus": (jts.Omnibus, 3),
 }
 
