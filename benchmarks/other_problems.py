@@ -115,6 +115,13 @@ def signed_factor(rng, n):
     return rng.normal(size=(n, 12)), np.sqrt(0.86) * rng.normal(size=(n, 12)) + 0.14**0.5 * factor
 
 
+def broken_law(rng, n):
+    """The last column is the length of the others, but in y one of those is scaled by 3%."""
+    parts = rng.normal(size=(2, n, 3))
+    x, y = np.dstack([parts, np.linalg.norm(parts, axis=2) + 0.01 * rng.normal(size=(2, n))])
+    return x, y * [1.03, 1, 1, 1]
+
+
 @cache
 def _digits():
     return datasets.load_digits(return_X_y=True)
@@ -133,6 +140,6 @@ PROBLEMS = {
         one_column, two_humps, mixed_signs, cauchy_shift, against_the_grain, one_spread,
         one_correlation, curved_dependence, ripple, outliers, dropped_mode, thin_ring,
         sparse_flags, overdispersed, wide_shift, flipped_correlation, shift_beside_modes,
-        hole, moved_mode, signed_factor, extra_digit,
+        hole, moved_mode, signed_factor, broken_law, extra_digit,
     )
 }  # fmt: skip

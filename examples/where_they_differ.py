@@ -23,7 +23,7 @@ explanation = jts.explain(key, x, y)
 print(result, explanation, sep="\n\n")
 print(
     "\nThe wines that are most typical of y:",
-    y.iloc[explanation.y_scores.argsort()[:3], :4],
+    y.iloc[explanation.y_scores.argsort()[:3].tolist(), :4],
     sep="\n",
 )
 

@@ -33,8 +33,8 @@ def null_distribution(result: TestResult, ax: Axes | None = None) -> Axes:
     label = f"observed, p {relation} {result.pvalue:.2g}"
     ax.axvline(float(result.statistic), color=ACCENT, label=label)
     ax.set_xlabel(result.name, **_verbatim([result.name]))
-    ax.set_ylabel("labellings")
-    ax.legend(frameon=False)
+    ax.set(ylabel="labellings", ylim=(0, 1.25 * ax.get_ylim()[1]))
+    ax.legend(loc="upper center", edgecolor="none", framealpha=1)
     return ax
 
 

@@ -2,12 +2,18 @@
 
 import jax
 import numpy as np
+import pytest
 from scipy import stats
 
 import jts
 
 KEY = jax.random.key(0)
 FORMULATIONS = ("cpu", "accelerator")
+
+
+def near(expected, rel=1e-6):
+    """pytest.approx, which cannot take a JAX scalar itself."""
+    return pytest.approx(float(expected), rel=rel)
 
 
 def normal_pair(n, m, d, shift=0.0, seed=0):

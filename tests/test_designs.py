@@ -13,8 +13,8 @@ from jts.core.labellings import hold_out
 TRIALS = 600
 
 
-def noise(*shape, seed=0):
-    return np.random.default_rng([seed, *shape]).normal(size=(TRIALS, *shape))
+def noise(*shape, seed=0, trials=TRIALS):
+    return np.random.default_rng([seed, *shape]).normal(size=(trials, *shape))
 
 
 def test_paired_matches_scipy_and_keeps_partners_together():
@@ -33,8 +33,8 @@ def test_paired_matches_scipy_and_keeps_partners_together():
 
 
 def test_paired_gains_power_and_holds_the_level():
-    before, change = noise(30, 2), 0.2 * noise(30, 2, seed=1)
-    after = before + 0.2 * noise(30, 2, seed=2)
+    before, change, other = (noise(30, 2, seed=seed, trials=6000) for seed in range(3))
+    change, after = 0.2 * change, before + 0.2 * other
     paired = many_pvalues(before + change + 0.2, after, jts.Energy(), design=jts.Paired())
     free = many_pvalues(before + change + 0.2, after, jts.Energy())
     assert (paired <= 0.05).mean() > 0.8 and (free <= 0.05).mean() < 0.1

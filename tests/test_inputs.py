@@ -7,7 +7,7 @@ import pandas as pd
 import polars as pl
 import pytest
 import reference
-from support import KEY, normal_pair
+from support import KEY, near, normal_pair
 
 import jts
 
@@ -34,14 +34,15 @@ def test_degenerate_samples(statistic):
     assert run(X * [1, 1, 0], (Y + 2) * [1, 1, 0], statistic).at_floor
     lonely = ones.copy()
     lonely[7] = 5
-    assert run(lonely, ones, statistic).pvalue == 1
+    # KL alone is not symmetric: it sees on which side the one odd row is.
+    assert run(lonely, ones, statistic).pvalue >= (0.3 if statistic.name == "HistogramKL" else 1)
 
     expected = run(X, Y, statistic)
     moved = run(X + 1.7e9, Y + 1.7e9, statistic)
-    assert moved.statistic == pytest.approx(expected.statistic, rel=1e-2)
+    assert moved.statistic == near(expected.statistic, rel=1e-2)
     if statistic in UNIT_FREE:
         scaled = run(X * [1e-3, 1, 1e6], Y * [1e-3, 1, 1e6], statistic)
-        assert scaled.statistic == pytest.approx(expected.statistic, rel=1e-2)
+        assert scaled.statistic == near(expected.statistic, rel=1e-2)
 
 
 def test_exact_answers_for_tiny_and_tied_samples():
@@ -68,7 +69,7 @@ def test_exact_answers_for_tiny_and_tied_samples():
 def test_types_act_like_floats(convert):
     x, y = (np.clip(60 * sample + 128, 0, 255).round() for sample in (X, Y))
     for statistic in (jts.ddks, jts.Energy()):
-        assert statistic(convert(x), convert(y)) == pytest.approx(statistic(x, y), rel=1e-5)
+        assert statistic(convert(x), convert(y)) == near(statistic(x, y), rel=1e-5)
 
 
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int8, np.int32, np.uint32, np.float16])
@@ -76,13 +77,13 @@ def test_traced_types_act_like_floats(dtype):
     x, y = ((sample > 0.2) * 100 for sample in (X, Y))
     x, y = x.astype(dtype), y.astype(dtype)
     for statistic in (jts.MarginalKS(), jts.Energy()):
-        assert jax.jit(statistic)(x, y) == pytest.approx(statistic(x * 1.0, y * 1.0), rel=1e-5)
+        assert jax.jit(statistic)(x, y) == near(statistic(x * 1.0, y * 1.0), rel=1e-5)
 
 
 def test_precision_that_jax_would_drop_is_kept():
     x, y = ((100 * sample).astype(np.int64) for sample in (X, Y))
     for statistic in (jts.ddks, jts.Energy()):
-        assert statistic(x + 2**62, y + 2**62) == pytest.approx(statistic(x, y), rel=1e-5)
+        assert statistic(x + 2**62, y + 2**62) == near(statistic(x, y), rel=1e-5)
     assert (
         jts.ddks(1 + 1e-12 * X, 1 + 1e-12 * Y) == jts.ddks(1e200 * X, 1e200 * Y) == jts.ddks(X, Y)
     )
@@ -165,9 +166,7 @@ def test_nullable_boolean_and_time_columns():
     x, y = (3 * X).round(), (3 * Y).round()
     plain = [np.c_[s[:, 0], s[:, 1] > 0, s[:, 2], s[:, 0]] for s in (x, y)]
     for statistic in (jts.ddks, jts.Hotelling()):
-        assert statistic(table(x, "s"), table(y, "ns")) == pytest.approx(
-            statistic(*plain), rel=1e-4
-        )
+        assert statistic(table(x, "s"), table(y, "ns")) == near(statistic(*plain), rel=1e-4)
     dates = [pl.Series(sample[:, 2].astype(np.int32)).cast(pl.Date) for sample in (x, y)]
     assert jts.ddks(*dates) == jts.ddks(x[:, 2], y[:, 2])
     with pytest.raises(TypeError, match="times in only one"):

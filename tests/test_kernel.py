@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import logsumexp
-from support import FORMULATIONS, KEY, holds_level, many_pvalues, normal_pair
+from support import FORMULATIONS, KEY, holds_level, many_pvalues, near, normal_pair
 
 import jts
 from jts.fusion.combine import surprise
@@ -70,8 +70,8 @@ def test_mmd_fuse_equals_its_definition():
 @pytest.mark.parametrize("kind", [jts.Energy, jts.MMD, jts.MMDFuse])
 def test_landmarks_approach_the_exact_form(kind):
     x, y = normal_pair(90, 60, 2, shift=0.8)
-    assert kind(landmarks=150)(x, y, key=KEY) == pytest.approx(kind()(x, y), rel=2e-3)
-    assert kind(landmarks=60)(x, y, key=KEY) == pytest.approx(kind()(x, y), rel=0.2)
+    assert kind(landmarks=150)(x, y, key=KEY) == near(kind()(x, y), rel=2e-3)
+    assert kind(landmarks=60)(x, y, key=KEY) == near(kind()(x, y), rel=0.2)
 
 
 def test_a_bandwidth_sweep_can_be_vmapped():
@@ -85,7 +85,9 @@ def test_ntk_is_the_closed_form_of_training():
     x, y = normal_pair(40, 25, 3, shift=0.5)
     pooled, centring = np.vstack([x, y]), np.eye(65) - 1 / 65
     pooled = (pooled - pooled.mean(0)) / pooled.std(0)
-    eigenvalues, modes = np.linalg.eigh(centring @ jts.ntk.relu_kernel(pooled, pooled) @ centring)
+    eigenvalues, modes = np.linalg.eigh(
+        centring @ jts.ntk.relu_kernel(pooled, pooled, 2) @ centring
+    )
     scores = []
     for time in (1.0, 30.0):
         trained = modes * -np.expm1(-time * eigenvalues / eigenvalues[-1]) @ modes.T

@@ -72,7 +72,7 @@ def correlation(rows):
         (problems.Skew(), np.median, np.log(2), np.log(2) / 2),
         (problems.MM(), np.var, 2.25, 2),
         (problems.HDGM(), product_by_component, 1 / 32, -3 / 32),
-        (problems.Blob(), lambda z: correlation(z[(z < 0.5).all(1)]), 0, -2 / 3),
+        (problems.Blob(variance=0.001), lambda z: correlation(z[(z < 0.5).all(1)]), 0, -2 / 3),
         (problems.Lognormal(1, 0.5), np.mean, LOGNORMAL_MEAN, LOGNORMAL_MEAN + 0.5),
     ],
 )  # fmt: skip

@@ -18,7 +18,7 @@ class Frozen:
     """Each subclass is a frozen dataclass and a pytree, whose leaves are its non-static fields."""
 
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, init="__init__" not in vars(cls))(cls)
+        dataclasses.dataclass(frozen=True, eq=False, init="__init__" not in vars(cls))(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         fixed = [field.name for field in fields if field.metadata.get("static")]
         leaves = [field.name for field in fields if field.name not in fixed]
@@ -34,6 +34,16 @@ class Frozen:
             return self
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+
+    def __eq__(self, other: object) -> bool:
+        (ours, structure), (theirs, other_structure) = map(jax.tree.flatten, (self, other))
+        return structure == other_structure and all(
+            a is b or (not is_traced(a, b) and np.array_equal(a, b))
+            for a, b in zip(ours, theirs, strict=True)
+        )
+
+    def __hash__(self) -> int:
+        return hash(jax.tree.structure(self))  # leaves may be arrays, which have no hash
 
 
 def is_traced(*trees: Any) -> bool:

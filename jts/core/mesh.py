@@ -14,6 +14,14 @@ def check_mesh(mesh: Any) -> None:
         raise TypeError(f"mesh must be a Mesh, as jax.make_mesh returns, not {mesh!r}.")
 
 
+def replicated(rows: Array) -> Array:
+    """Gathers rows that are sharded over Explicit axes, since every device needs the whole pool."""
+    sharding = jax.typeof(rows).sharding
+    if not any(sharding.spec):
+        return rows
+    return jax.sharding.reshard(rows, sharding.update(spec=PartitionSpec()))
+
+
 def spread(work: Callable[[Any, Array], Any], shared: Any, total: int, mesh: Mesh | None) -> Any:
     """work(shared, arange(total)), with a run of indices on each device and the result on all."""
     if mesh is None:

@@ -10,6 +10,8 @@ from jax import Array
 from jts.core.frozen import Frozen, static
 from jts.core.pool import default_float
 
+SHOWN_PARTS = 4
+
 
 class TestResult(Frozen):
     """The outcome of a test: a pytree, with SciPy's field names.
@@ -56,8 +58,8 @@ class TestResult(Frozen):
             f"  permutations  {draws}",
         ]
         if self.evidence and np.ndim(self.pvalue) == 0:
-            parts = sorted(self.evidence.items(), key=lambda part: float(part[1]))
-            lines.append(f"  evidence      {', '.join(f'{k} {show(p)}' for k, p in parts)}")
+            parts = sorted(self.evidence.items(), key=lambda part: float(part[1]))[:SHOWN_PARTS]
+            lines.append(f"  strongest     {', '.join(f'{k} {show(p)}' for k, p in parts)}")
         return "\n".join(lines)
 
 

@@ -10,6 +10,7 @@ import narwhals as nw
 import numpy as np
 
 from jts.core.frozen import is_traced
+from jts.core.mesh import replicated
 
 SampleLike = Any
 """An array, a nested list, a CPU tensor, or a pandas or Polars frame or series."""
@@ -72,7 +73,7 @@ def _read_array(name: str, given: SampleLike) -> Sample:
     if np.ma.is_masked(given):
         given = given.astype(float).filled(np.nan)
     try:
-        array: Any = jnp.asarray(given) if is_traced(given) else np.asarray(given)
+        array: Any = replicated(jnp.asarray(given)) if is_traced(given) else np.asarray(given)
     except ValueError as error:
         raise ValueError(f"{name} must have rows of one shape: {error}") from None
     if array.ndim == 0:

@@ -18,7 +18,7 @@ from jts.core.scaling import standardise
 from jts.core.statistic import check_key
 from jts.explanation import scores
 from jts.explanation.region import find_region
-from jts.explanation.result import Explanation, Region
+from jts.explanation.result import LEVEL, Explanation, Region
 
 
 def explain(
@@ -88,8 +88,14 @@ def _explain(key: Array, plan: Plan, centred: Array) -> Explanation:
     state = statistic.prepare(key, plan.rows)
     observed = statistic.changes(state, in_x[:, None])
     row_scores = scores.row_scores(state, observed, leading, n)
-    hint = pair_indices[0, 0] if len(leading) else ranking[0]
-    lower, upper, inside = find_region(state.uniform, in_x, hint)
+
+    # Bounds on unchanged columns would only fit noise, so they are a last resort.
+    pair_pvalues = scores.adjust_pairs(by_pair, pair_numbers)
+    named = (pvalues <= LEVEL).at[pair_indices].max((pair_pvalues <= LEVEL)[:, None])
+    eligible = named | ~named.any()
+    leader = pair_indices[0, 0] if len(leading) else ranking[0]
+    hint = jnp.where(eligible[leader], leader, ranking[0])
+    lower, upper, inside = find_region(state.uniform, in_x, eligible, hint)
 
     x, y = jnp.split(standardise(centred), [n])
     spread_x, spread_y = x.std(axis=0), y.std(axis=0)
@@ -102,7 +108,7 @@ def _explain(key: Array, plan: Plan, centred: Array) -> Explanation:
         shifts=y.mean(axis=0) - x.mean(axis=0),
         spread_ratios=jnp.where(spread_x == spread_y, 1, spread_y / spread_x),
         pair_indices=pair_indices,
-        pair_pvalues=scores.adjust_pairs(by_pair, pair_numbers),
+        pair_pvalues=pair_pvalues,
         pair_correlations=observed.correlations[:, leading, 0].T,
         region=Region(lower, upper, inside[:n].mean(), inside[n:].mean(), (), None),
         x_scores=row_scores[:n],

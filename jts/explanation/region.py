@@ -27,11 +27,13 @@ class Box(NamedTuple):
         return (self.low > 0).astype(int) + (self.high < SLABS)
 
 
-def find_region(uniform: Array, in_x: Array, hint: Array) -> tuple[Array, Array, Array]:
+def find_region(
+    uniform: Array, in_x: Array, eligible: Array, hint: Array
+) -> tuple[Array, Array, Array]:
     """For each column the rows at the box's lower and upper bound, or -1; and the rows inside.
 
-    Coordinate ascent: each step gives the best interval to whichever column gains most. A change
-    in dependence shows on no single column, so the search also starts from both halves of `hint`.
+    Coordinate ascent: each step gives the best interval to the `eligible` column that gains most.
+    A change in dependence shows on no single column, so it also starts from both halves of `hint`.
     """
     d = uniform.shape[1]
     slabs = jnp.minimum(uniform * SLABS, SLABS - 1).astype(jnp.int32)
@@ -50,7 +52,8 @@ def find_region(uniform: Array, in_x: Array, hint: Array) -> tuple[Array, Array,
         gaps = jnp.abs(below[:, intervals.high] - below[:, intervals.low])
         cost = box.cost()
         worth = gaps - price * (intervals.cost() + (cost.sum() - cost)[:, None])
-        worth = jnp.where(((cost > 0) | ((cost > 0).sum() < MAX_BOUNDED))[:, None], worth, -jnp.inf)
+        allowed = (cost > 0) | (eligible & ((cost > 0).sum() < MAX_BOUNDED))
+        worth = jnp.where(allowed[:, None], worth, -jnp.inf)
         column, best = jnp.divmod(worth.argmax(), len(intervals.low))
         moved = jax.tree.map(
             lambda ends, options: ends.at[column].set(options[best]), box, intervals

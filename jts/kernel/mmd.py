@@ -65,6 +65,9 @@ class MMD(KernelStatistic):
     def evaluate(self, state: KernelState, labels: Array) -> Array:
         return self.forms(state, labels).unbiased(labels)[0]
 
+    def term_size(self, rows: int) -> float:
+        return 4 / rows
+
 
 class MMDFuse(KernelStatistic):
     """MMD-FUSE: a soft maximum of normalised, unbiased MMD^2 over twenty kernels.
@@ -110,3 +113,6 @@ class MMDFuse(KernelStatistic):
         n = jnp.minimum(n, total - n)
         scale = n * (n - 1) / jnp.sqrt(jnp.maximum(squares, jnp.finfo(squares.dtype).eps))
         return log_mean_exp(scale * forms.unbiased(labels))
+
+    def term_size(self, rows: int) -> float:
+        return rows**0.5

@@ -79,8 +79,13 @@ class KernelStatistic(Statistic):
         return landmark_forms(kernel, state.points, state.filtered, labels)
 
     def tolerance(self, state: KernelState, scores: Array) -> Array:
-        # A form is what is left when N^2 terms cancel, so it keeps more than the usual rounding.
-        return 8 * super().tolerance(state, scores)
+        # A form is what is left when large terms cancel, and it keeps their rounding.
+        cancelled = 32 * jnp.finfo(scores.dtype).eps * self.term_size(len(state.points))
+        return 8 * super().tolerance(state, scores) + cancelled
+
+    def term_size(self, rows: int) -> float:
+        """The size of the terms that cancel in a score, if a score can be far smaller than them."""
+        return 0
 
 
 def log_mean_exp(values: Array) -> Array:

@@ -75,3 +75,6 @@ class NTK(KernelStatistic):
         n = count_x(labels).astype(forms.pairs.dtype)
         spread = jnp.sqrt(2 * forms.squares + jnp.finfo(n.dtype).eps) / (n * (len(labels) - n))
         return log_mean_exp(forms.unbiased(labels) / spread)
+
+    def term_size(self, rows: int) -> float:
+        return rows**0.5

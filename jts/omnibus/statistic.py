@@ -10,7 +10,7 @@ from jax import Array
 from jts.core.ranks import column_ranks, uniform_scores
 from jts.core.statistic import Layout, Statistic
 from jts.fusion.combine import TIE, Fused
-from jts.omnibus import columns, dependence, mixture, neighbourhoods, weights
+from jts.omnibus import columns, dependence, mixture, neighbourhoods, relations, weights
 from jts.omnibus.features import feature_gaps
 from jts.omnibus.features import log_bayes_factor as evidence
 from jts.omnibus.geometry import NARROW, embed
@@ -28,7 +28,7 @@ class Pooled(NamedTuple):
 class Omnibus(Fused):
     """The default test, for when you do not know how the samples differ.
 
-    It fuses thirteen parts: for shifts, spread, tails and shape, for correlations, and for clumps,
+    It fuses fourteen parts: for shifts, spread, tails and shape, for correlations, and for clumps,
     modes and other local changes. The pooled rows decide how much each counts. It ignores units and
     offsets, takes continuous, discrete and image data, and costs about 1,000 N a labelling.
 
@@ -62,7 +62,10 @@ class Omnibus(Fused):
     def prepare(self, key: Array, pooled: tuple[Array, Array | None]) -> Pooled:
         geometry = embed(key, *pooled)
         lonely = neighbourhoods.loneliness(geometry.whitened[:, :24])
-        remoteness = jnp.stack([geometry.radius, lonely], axis=1)
+        residuals, tightest = jnp.zeros_like(lonely)[:, None], jnp.ones_like(lonely[0])
+        if pooled[1] is not None:
+            residuals, tightest = relations.residuals(pooled[1])
+        derived = jnp.column_stack([geometry.radius, lonely, residuals])
         local, clusters = neighbourhoods.fit(geometry.points), mixture.fit(geometry.points)
         rows = {
             "uniform": geometry.uniform,
@@ -71,19 +74,21 @@ class Omnibus(Fused):
             "whitened": geometry.whitened,
             "paired": dependence.coordinates(geometry),
             "points": geometry.points,
-            "remoteness": columns.normal_scores(uniform_scores(column_ranks(remoteness))),
+            "derived": columns.normal_scores(uniform_scores(column_ranks(derived))),
         }
-        return Pooled(rows, local, clusters, weights.part_weights(geometry, local, clusters))
+        return Pooled(
+            rows, local, clusters, weights.part_weights(geometry, local, clusters, tightest)
+        )
 
     def evaluate(self, state: Pooled, labels: Array) -> Array:
         def features(rows: dict[str, Array]) -> dict[str, Array]:
-            remote = rows["remoteness"]
+            derived = rows["derived"]
             return neighbourhoods.features(state.neighbourhoods, rows["points"]) | {
                 "columns": columns.column_features(rows["uniform"], rows["normal"]),
                 "uniform": rows["uniform"] - 0.5,
                 "common": rows["common"],
                 "whitened": rows["whitened"],
-                "remoteness": jnp.stack([remote, remote**2, jnp.maximum(remote - 1, 0)], axis=1),
+                "derived": jnp.stack([derived, derived**2, jnp.maximum(derived - 1, 0)], axis=1),
                 "products": dependence.features(rows["paired"]),
                 "clusters": mixture.features(state.mixture, rows["points"]),
             }
@@ -92,7 +97,7 @@ class Omnibus(Fused):
         by_column, products, local = gaps["columns"], gaps["products"], state.neighbourhoods
         d = by_column.z.shape[1]
         share = min(0.5, d**-0.5)  # of the columns that are expected to change shape
-        (radius, lonely), (radius_2, lonely_2), (_, loneliest) = gaps["remoteness"].z
+        (radius, lonely), (radius_2, lonely_2), (_, loneliest) = gaps["derived"].z[:, :2]
         nothing = jnp.zeros_like(radius)
         parts = {
             "common shift": gaps["common"].z ** 2,
@@ -109,6 +114,7 @@ class Omnibus(Fused):
             "outliers": jnp.logaddexp(
                 evidence(loneliest, 10.0), evidence(lonely, 8.0) + evidence(lonely_2, 2.0)
             ),
+            "relations": jax.nn.logsumexp(evidence(gaps["derived"].z[:2, 2:], 10.0).sum(0), axis=0),
             "one pair": dependence.one_pair(products, total) if d > 1 else nothing,
             "correlations": dependence.many_pairs(products, total) if d > 1 else nothing,
             "clump": neighbourhoods.clump(local, gaps["balls"]),

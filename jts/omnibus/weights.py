@@ -21,31 +21,37 @@ from jts.omnibus.neighbourhoods import Neighbourhoods
 # A part's log weight is its base, plus these amounts for each sign that the pool shows.
 # fmt: off
 LOG_WEIGHTS = {
-    #                  base  factors  wide  skewed  heavy  correlated  clumped  clustered
-    "common shift":   ( 1.5,    0,    -1,    -1,     0,       0,          0,       0),
-    "means":          ( 1.0,    0.5,  -1,     0,     1,       0,          1,       0),
-    "whitened means": (-0.5,    3,    -1,     0,     0,       0,          0,       0),
-    "one column":     ( 1.0,    0.5,   0,    -0.5,  -0.5,     0,          0,       0),
-    "column shapes":  (-1.5,    1,     0,     2,     1.5,     0,          0,       0),
-    "spread":         ( 1.0,   -0.5,   0,     0,     1,       0,         -1,       0),
-    "outliers":       (-0.5,    0,    -1,     1.5,   2.5,     0,         -1,      -1),
-    "one pair":       ( 0.3,    0.5,  -1,    -0.5,  -0.5,     1,          0,       0),
-    "correlations":   ( 0.0,    0,     0,    -1,    -1,       4,          0,       0),
-    "clump":          (-0.7,    0,    -1,     0,    -1.5,     0,          4,       1),
-    "balls":          (-0.5,    0.5,   3,     1,     0,       0,          0.5,     0),
-    "kernel":         ( 0.3,    0,     2.5,   0.5,   1,       0,          0,       0),
-    "clusters":       (-1.5,    0,     0,     1,    -1.5,     0,          0,       4),
+    #                  base  factors  wide  skewed  heavy  correlated  clumped  clustered  tied
+    "common shift":   ( 1.5,    0,    -1,    -1,     0,       0,          0,       0,      0),
+    "means":          ( 1.0,    0.5,  -1,     0,     1,       0,          1,       0,      0),
+    "whitened means": (-0.5,    3,    -1,     0,     0,       0,          0,       0,      0),
+    "one column":     ( 1.0,    0.5,   0,    -0.5,  -0.5,     0,          0,       0,      0),
+    "column shapes":  (-1.5,    1,     0,     2,     1.5,     0,          0,       0,      0),
+    "spread":         ( 1.0,   -0.5,   0,     0,     1,       0,         -1,       0,      0),
+    "outliers":       (-0.5,    0,    -1,     1.5,   2.5,     0,         -1,      -1,      0),
+    "one pair":       ( 0.3,    0.5,  -1,    -0.5,  -0.5,     1,          0,       0,      0),
+    "correlations":   ( 0.0,    0,     0,    -1,    -1,       4,          0,       0,      0),
+    "relations":      (-2.5,    0,     0,     0,     0,       0,          0,       0,      4.5),
+    "clump":          (-0.7,    0,    -1,     0,    -1.5,     0,          4,       1,      0),
+    "balls":          (-0.5,    0.5,   3,     1,     0,       0,          0.5,     0,      0),
+    "kernel":         ( 0.3,    0,     2.5,   0.5,   1,       0,          0,       0,      0),
+    "clusters":       (-1.5,    0,     0,     1,    -1.5,     0,          0,       4,      0),
 }
 # fmt: on
 FLOOR = 0.008  # no part is ever switched off
 
 
-def part_weights(geometry: Geometry, local: Neighbourhoods, clusters: Mixture) -> Array:
+def part_weights(
+    geometry: Geometry, local: Neighbourhoods, clusters: Mixture, tightest: Array
+) -> Array:
     table = np.array(list(LOG_WEIGHTS.values()), np.float32)
-    return jax.nn.softmax(matmul(jnp.asarray(table), _signs(geometry, local, clusters))) + FLOOR
+    return (
+        jax.nn.softmax(matmul(jnp.asarray(table), _signs(geometry, local, clusters, tightest)))
+        + FLOOR
+    )
 
 
-def _signs(geometry: Geometry, local: Neighbourhoods, clusters: Mixture) -> Array:
+def _signs(geometry: Geometry, local: Neighbourhoods, clusters: Mixture, tightest: Array) -> Array:
     """Each runs from 0 to 1, and turns at about what a Gaussian pool shows by chance."""
     rows, d = geometry.values.shape
     normal, values, variances = geometry.normal, geometry.values, geometry.variances
@@ -67,9 +73,10 @@ def _signs(geometry: Geometry, local: Neighbourhoods, clusters: Mixture) -> Arra
         1.2 * (dependence.pooled_evidence(dependence.coordinates(geometry)) - 2.8),
         5 * (tightest - 3.4),
         jnp.minimum((0.125 - clusters.border) / 0.012, (clusters.silhouette - 0.55) / 0.03),
+        -2 * jnp.log(jnp.abs(tightest) / 2e-3 + 1e-9),
     ])  # fmt: skip
-    skewed, heavy, correlated, clumped, clustered = jax.nn.sigmoid(turns)
+    skewed, heavy, correlated, clumped, clustered, tied = jax.nn.sigmoid(turns)
     # Strong factors are a trait of the data. It is weak correlation that hints at a change.
     correlated *= 1 - factors
     wide = factors * (d > 32)
-    return jnp.stack([1, factors, wide, skewed, heavy, correlated, clumped, clustered])
+    return jnp.stack([1, factors, wide, skewed, heavy, correlated, clumped, clustered, tied])

@@ -1,7 +1,7 @@
 """Distances and tests between all pairs of several samples."""
 
 import itertools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -61,7 +61,7 @@ class PairwiseResult(Frozen):
 
 def pairwise(
     key: Array,
-    samples: Sequence[SampleLike] | Mapping[Any, SampleLike],
+    samples: Iterable[SampleLike] | Mapping[Any, SampleLike],
     statistic: StatisticLike = DEFAULT_STATISTIC,
     *,
     n_permutations: int | None = None,
@@ -72,7 +72,7 @@ def pairwise(
     therefore the unbiased energy distance, on columns standardised over all k samples.
 
     Args:
-        samples: a sequence of samples, or a mapping from names to samples.
+        samples: a sequence of samples, a mapping from names to samples, or a frame's groups.
         statistic: entries (i, j) and (j, i) both hold statistic(samples[i], samples[j]), i < j.
         n_permutations: by default at least 999, and enough for an adjusted p-value of 0.025.
 
@@ -82,10 +82,7 @@ def pairwise(
     >>> (jts.pairwise(jax.random.key(0), groups, jts.DDKS()).adjusted_pvalue[0] < 0.05).tolist()
     [False, False, True]
     """
-    key, statistic = check_key(key), as_statistic(statistic)
-    if hasattr(samples, "columns"):
-        raise TypeError("samples must be a list or dict of frames, such as one for each group.")
-    named = dict(samples) if isinstance(samples, Mapping) else dict(enumerate(samples))
+    key, statistic, named = check_key(key), as_statistic(statistic), _by_label(samples)
     if len(named) < 2:
         raise ValueError(f"samples must hold at least two samples, not {len(named)}.")
     read = read_samples({f"samples[{label!r}]": sample for label, sample in named.items()})
@@ -118,6 +115,22 @@ def pairwise(
         distances.append(result.statistic)
     name = statistic.name if scaled is None else "standardised energy distance"
     return PairwiseResult(*_matrices(distances, pvalues), tuple(named), name)  # type: ignore[call-arg]
+
+
+def _by_label(samples: Any) -> dict[Any, SampleLike]:
+    if isinstance(samples, Mapping):
+        return dict(samples)
+    if hasattr(type(samples), "columns"):
+        raise TypeError("samples must be several samples, not one frame. Pass frame.groupby(...).")
+    items = list(samples)
+    if all(isinstance(item, tuple) and hasattr(item[-1], "shape") for item in items):
+        return {_plain(label): group for label, group in items}
+    return dict(enumerate(items))
+
+
+def _plain(label: Any) -> Any:
+    """Polars labels a group with a tuple, even of one."""
+    return label[0] if isinstance(label, tuple) and len(label) == 1 else label
 
 
 def _standardised(samples: list[Sample]) -> list[Sample]:
