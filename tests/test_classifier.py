@@ -146,7 +146,7 @@ def test_level_with_clusters_of_unequal_sizes():
 
 
 def test_default_finds_a_three_way_interaction():
-    # The power is near 0.87. One plain network has 0.25, and would pass once in a million runs.
+    # The power is near 0.85. One plain network has 0.2, and would pass once in a million runs.
     study = partial(jts.power, problem=jts.problems.HDGM(d=10), n=1000, n_trials=30)
     assert quick_jit(study)(KEY, statistic=jts.Classifier()).power > 0.65
 

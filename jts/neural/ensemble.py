@@ -141,7 +141,8 @@ def _candidates(recipe: Recipe, inputs: Array, labels: Array) -> tuple[Array, Ar
         return penalties, None, 0
     choices = [(jnp.ones(inputs[0].size, inputs.dtype), jnp.zeros((), inputs.dtype))]
     if recipe.screen:
-        choices.append(relevance(inputs, labels))
+        shares, cost = relevance(inputs, labels)
+        choices.append((shares**2, cost))  # Adam would grow weights to undo a half-closed gate
     gates, costs = (
         jnp.repeat(jnp.stack(part), len(penalties), 0) for part in zip(*choices, strict=True)
     )
