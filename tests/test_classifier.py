@@ -17,6 +17,7 @@ from support import KEY, holds_level, normal_pair
 import jts
 from jts.core.labellings import Grouping, hold_out
 from jts.core.statistic import split_key
+from jts.neural.features import ColumnScaler
 from jts.neural.networks import symmetric_network
 from jts.neural.screen import relevance
 
@@ -157,6 +158,13 @@ def test_units_and_offsets_change_nothing():
     plain, rescaled = run(KEY, x, y), run(KEY, x * units + offsets, y * units + offsets)
     assert plain.pvalue == rescaled.pvalue < 0.05
     np.testing.assert_allclose(rescaled.statistic, plain.statistic, rtol=0.02)
+
+
+def test_vast_outliers_leave_the_bulk_its_spread():
+    rows = normal_pair(200, 1, 1)[0]
+    rows[:10] = 1e30
+    scaled = quick_jit(lambda rows: ColumnScaler.fit(rows)(rows))(rows)
+    assert 0.2 < np.std(np.asarray(scaled)[10:]) < 1
 
 
 def test_outliers_and_constant_columns_do_no_harm():

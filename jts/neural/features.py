@@ -42,11 +42,19 @@ class ColumnScaler(Frozen):
 
     @classmethod
     def fit(cls, rows: Array) -> "ColumnScaler":
-        few = thin(rows, MEDIAN_ROWS).reshape(-1, math.prod(rows.shape[1:])).T
-        order, _ = sort_lines(few)
-        middle = jnp.take_along_axis(few, order[:, few.shape[1] // 2, None], axis=1)
-        middle, rows = middle.reshape(rows.shape[1:]), thin(rows, FITTING_ROWS)
-        typical = typical_size(rows - middle)
+        few = thin(rows, MEDIAN_ROWS).reshape(-1, rows[0].size).T
+        rows = thin(rows, FITTING_ROWS)
+        count = few.shape[1]
+        middle = _order_statistic(few, jnp.full((len(few), 1), count // 2))
+        gaps = jnp.abs(few - middle)
+        moved = (gaps > 0).sum(axis=1, keepdims=True)
+        quartile = _order_statistic(gaps, count - 1 - moved // 4)
+        middle, quartile = (each.reshape(rows.shape[1:]) for each in (middle, quartile))
+        # The geometric mean also sees rare values, but a few vast ones, such as codes for missing
+        # data, would inflate it. The upper quartile of the non-zero gaps caps it.
+        typical = jnp.minimum(
+            typical_size(rows - middle), jnp.where(quartile > 0, quartile, jnp.inf)
+        )
         unit = jnp.where(typical > 0, typical / TYPICAL_NORMAL, jnp.inf)
         return cls(middle, unit, Standardiser.fit(_bounded(rows, middle, unit), LEAST_SPREAD))
 
@@ -79,6 +87,11 @@ class Summaries(Frozen):
 def thin(rows: Array, most: int) -> Array:
     """At most `most` evenly spaced rows."""
     return rows[:: math.ceil(len(rows) / most)]
+
+
+def _order_statistic(lines: Array, places: Array) -> Array:
+    order, _ = sort_lines(lines)
+    return jnp.take_along_axis(lines, jnp.take_along_axis(order, places, axis=1), axis=1)
 
 
 def _bounded(rows: Array, middle: Array, unit: Array) -> Array:
