@@ -17,6 +17,7 @@ from support import KEY, holds_level, normal_pair
 import jts
 from jts.core.labellings import Grouping, hold_out
 from jts.core.statistic import split_key
+from jts.neural.features import ColumnScaler
 from jts.neural.networks import symmetric_network
 from jts.neural.screen import relevance
 
@@ -146,7 +147,7 @@ def test_level_with_clusters_of_unequal_sizes():
 
 
 def test_default_finds_a_three_way_interaction():
-    # The power is near 0.87. One plain network has 0.25, and would pass once in a million runs.
+    # The power is near 0.85. One plain network has 0.2, and would pass once in a million runs.
     study = partial(jts.power, problem=jts.problems.HDGM(d=10), n=1000, n_trials=30)
     assert quick_jit(study)(KEY, statistic=jts.Classifier()).power > 0.65
 
@@ -157,6 +158,13 @@ def test_units_and_offsets_change_nothing():
     plain, rescaled = run(KEY, x, y), run(KEY, x * units + offsets, y * units + offsets)
     assert plain.pvalue == rescaled.pvalue < 0.05
     np.testing.assert_allclose(rescaled.statistic, plain.statistic, rtol=0.02)
+
+
+def test_vast_outliers_leave_the_bulk_its_spread():
+    rows = normal_pair(200, 1, 1)[0]
+    rows[:10] = 1e30
+    scaled = quick_jit(lambda rows: ColumnScaler.fit(rows)(rows))(rows)
+    assert 0.2 < np.std(np.asarray(scaled)[10:]) < 1
 
 
 def test_outliers_and_constant_columns_do_no_harm():
