@@ -10,12 +10,12 @@ import numpy as np
 
 import jts
 from benchmarks.harness import table_head, table_row
-from benchmarks.vae import ROWS, import_peer
+from benchmarks.vae import import_peer
 from jts.core.frozen import Frozen
 
 KEY = jax.random.key(0)
 PERMUTATIONS = 39
-PEER_SHIFT, PEER_NULLS, PEER_TRIALS = 0.5, 19, 10
+PEER_NULLS, PEER_TRIALS = 19, 20
 
 
 class OneFactor(Frozen):
@@ -73,17 +73,17 @@ def images(arguments):
 
 
 def peer(arguments):
-    """Both defaults on the benchmark's data.
+    """Both defaults on the paper's simulation.
 
     One test of vaecompare's takes 200 fits. So its trials share one null distribution, taken
     from data sets with no shift, and its p-value is computed correctly from that.
     """
-    shifted = jts.problems.Lognormal(shift=PEER_SHIFT)
-    report_power({f"jts, shift {PEER_SHIFT}": shifted}, ROWS, arguments.trials)
+    shifted = jts.problems.Lognormal(shift=arguments.shift)
+    report_power({f"jts, shift {arguments.shift}": shifted}, arguments.rows, arguments.trials)
     vaecompare = import_peer()
 
     def median_divergence(problem, trial):
-        x, y = map(np.array, problem(jax.random.fold_in(KEY, trial), ROWS))
+        x, y = map(np.array, problem(jax.random.fold_in(KEY, trial), arguments.rows))
         comparison = vaecompare.Compare(dataloader_workers=0, verbose=0).fit(x, y, 2000)
         return np.median(comparison.samples)
 
@@ -105,5 +105,8 @@ if __name__ == "__main__":
             options.add_argument("--rows", type=int, default=250, help="images a side")
         else:
             options.add_argument("--trials", type=int, default=100)
+        if study is peer:
+            options.add_argument("--rows", type=int, default=200, help="rows a side")
+            options.add_argument("--shift", type=float, default=1.0)
     arguments = parser.parse_args()
     arguments.study(arguments)
