@@ -96,7 +96,7 @@ def cases():
     yield from neural.cases()
     rows, count = (100, 1) if ON_CPU else (1000, 99)
     x, y = jts.problems.Lognormal()(KEY, rows)
-    test = partial(permutation_test, x, y, jts.VAEDivergence.paper(refits=1), count)
+    test = partial(permutation_test, x, y, jts.VAEDivergence.paper(), count)
     yield Case(
         f"the paper's VAE test, {2 * count + 2} fits of {rows:,}", test, note="H100 target: 20 s"
     )
