@@ -31,6 +31,8 @@ STATISTICS = {
     "mmd-fuse": (jts.MMDFuse, 3),
     "fuse": (lambda: jts.Fuse(jts.MarginalKS(), mean_gap), 3),
     "ntk": (jts.NTK, 3),
+    "classifier": (lambda: jts.Classifier(epochs=5), 3),
+    "classifier, poster": (lambda: jts.Classifier.paper(width=8, epochs=3), 3),
     "omnibus": (jts.Omnibus, 3),
 }
 

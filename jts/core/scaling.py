@@ -1,8 +1,16 @@
 """Puts pooled columns on one scale, without labels."""
 
+import math
+
 import jax
 import jax.numpy as jnp
 from jax import Array
+
+from jts.core.ranks import sort_lines
+from jts.core.statistic import typical_size
+
+MEDIAN_ROWS, FITTING_ROWS = 127, 8192
+TYPICAL_NORMAL = 0.53  # the geometric mean of |z|
 
 
 def centre(rows: Array) -> Array:
@@ -18,3 +26,28 @@ def standardise(rows: Array) -> Array:
     largest = jax.lax.stop_gradient(jnp.abs(columns).max(axis=0))
     columns = columns / jnp.where(largest > 0, largest, 1)  # so that squares cannot overflow
     return columns * jax.lax.rsqrt(jnp.where(largest > 0, (columns**2).mean(axis=0), 1))
+
+
+def bulk(rows: Array) -> tuple[Array, Array]:
+    """Each column's middle, and a unit that is about the sd of its bulk; infinite if constant."""
+    few = thin(rows, MEDIAN_ROWS).reshape(-1, rows[0].size).T
+    count = few.shape[1]
+    middle = _order_statistic(few, jnp.full((len(few), 1), count // 2))
+    gaps = jnp.abs(few - middle)
+    quartile = _order_statistic(gaps, count - 1 - (gaps > 0).sum(axis=1, keepdims=True) // 4)
+    # The geometric mean also sees rare values, but a few vast ones, such as codes for missing
+    # data, would inflate it. The upper quartile of the non-zero gaps caps it.
+    typical = typical_size(thin(rows, FITTING_ROWS).reshape(-1, len(few)).T - middle)
+    typical = jnp.minimum(typical, jnp.where(quartile > 0, quartile, jnp.inf))
+    unit = jnp.where(typical > 0, typical / TYPICAL_NORMAL, jnp.inf)
+    return middle.reshape(rows.shape[1:]), unit.reshape(rows.shape[1:])
+
+
+def thin(rows: Array, most: int) -> Array:
+    """At most `most` evenly spaced rows."""
+    return rows[:: math.ceil(len(rows) / most)]
+
+
+def _order_statistic(lines: Array, places: Array) -> Array:
+    order, _ = sort_lines(lines)
+    return jnp.take_along_axis(lines, jnp.take_along_axis(order, places, axis=1), axis=1)

@@ -22,8 +22,9 @@ from jax import Array
 
 from jts.core.device import even_split, map_tiles, matmul, tile_rows
 from jts.core.frozen import Frozen, static
+from jts.core.scaling import thin
 from jts.core.statistic import contrast
-from jts.neural.features import ColumnScaler, Summaries, thin
+from jts.neural.features import ColumnScaler, Summaries
 from jts.neural.networks import (
     LOSSES,
     PRODUCT_NETWORK,

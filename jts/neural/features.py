@@ -8,11 +8,8 @@ from jax import Array, lax
 
 from jts.core.device import matmul
 from jts.core.frozen import Frozen
-from jts.core.ranks import sort_lines
-from jts.core.statistic import typical_size
+from jts.core.scaling import FITTING_ROWS, bulk, thin
 
-MEDIAN_ROWS, FITTING_ROWS = 127, 8192
-TYPICAL_NORMAL = 0.53  # the geometric mean of |z|
 BOUND = 8.0  # in standard deviations of a column's bulk
 LEAST_SPREAD = 0.25  # that of a fair coin: rarer values are not blown up
 LEAST_SUMMARY_SPREAD = 1e-3  # below this a summary is rounding noise
@@ -42,20 +39,8 @@ class ColumnScaler(Frozen):
 
     @classmethod
     def fit(cls, rows: Array) -> "ColumnScaler":
-        few = thin(rows, MEDIAN_ROWS).reshape(-1, rows[0].size).T
+        middle, unit = bulk(rows)
         rows = thin(rows, FITTING_ROWS)
-        count = few.shape[1]
-        middle = _order_statistic(few, jnp.full((len(few), 1), count // 2))
-        gaps = jnp.abs(few - middle)
-        moved = (gaps > 0).sum(axis=1, keepdims=True)
-        quartile = _order_statistic(gaps, count - 1 - moved // 4)
-        middle, quartile = (each.reshape(rows.shape[1:]) for each in (middle, quartile))
-        # The geometric mean also sees rare values, but a few vast ones, such as codes for missing
-        # data, would inflate it. The upper quartile of the non-zero gaps caps it.
-        typical = jnp.minimum(
-            typical_size(rows - middle), jnp.where(quartile > 0, quartile, jnp.inf)
-        )
-        unit = jnp.where(typical > 0, typical / TYPICAL_NORMAL, jnp.inf)
         return cls(middle, unit, Standardiser.fit(_bounded(rows, middle, unit), LEAST_SPREAD))
 
     def __call__(self, rows: Array) -> Array:
@@ -82,16 +67,6 @@ class Summaries(Frozen):
     def __call__(self, rows: Array) -> Array:
         columns = rows.reshape(len(rows), -1)
         return jnp.hstack([columns, self.standardiser(_summarise(columns, self.directions))])
-
-
-def thin(rows: Array, most: int) -> Array:
-    """At most `most` evenly spaced rows."""
-    return rows[:: math.ceil(len(rows) / most)]
-
-
-def _order_statistic(lines: Array, places: Array) -> Array:
-    order, _ = sort_lines(lines)
-    return jnp.take_along_axis(lines, jnp.take_along_axis(order, places, axis=1), axis=1)
 
 
 def _bounded(rows: Array, middle: Array, unit: Array) -> Array:

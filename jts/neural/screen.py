@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array, lax
 
 from jts.core.device import matmul
+from jts.core.scaling import thin
 from jts.core.statistic import contrast
-from jts.neural.features import thin
 
 # A row costs inputs^degree, so wider rows get fewer kinds of product.
 TRIPLES_UP_TO, PAIRS_UP_TO = 64, 512
