@@ -69,7 +69,7 @@ def cases() -> Iterator[Case]:
         lambda: [peer.Compare(**quiet).fit(x, y) for _ in range(TIMED_COMPARISONS)],
         peer_scale=PEER_COMPARISONS / TIMED_COMPARISONS,
         target=200,
-        note=f"different defaults (docs/vae.md has the power of each); {TIMED_COMPARISONS} of "
+        note=f"different defaults (for power, see docs/vae.md); {TIMED_COMPARISONS} of "
         f"the peer's {PEER_COMPARISONS} comparisons, scaled up",
     )
     yield Case(
