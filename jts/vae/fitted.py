@@ -106,8 +106,7 @@ def fit(key: Array, x: SampleLike, vae: VAE | None = None) -> FittedVAE:
 
     >>> factor = jax.random.normal(jax.random.key(1), (200, 1))
     >>> x = factor + 0.3 * jax.random.normal(jax.random.key(2), (200, 4))
-    >>> from jts.vae import MLP
-    >>> fitted = fit(jax.random.key(0), x, VAE(latent_size=1, encoder=MLP(()), decoder=MLP(())))
+    >>> fitted = fit(jax.random.key(0), x)
     >>> bool(fitted.collapsed), fitted.sample(jax.random.key(3), 5).shape
     (False, (5, 4))
     """
