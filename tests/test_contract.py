@@ -15,6 +15,9 @@ def mean_gap(a, b):
     return jnp.abs(a.mean(axis=0) - b.mean(axis=0)).max()
 
 
+TINY = jts.vae.MLP((4,), batch_norm=True, dropout=0.5)
+TINY_PAPER = jts.vae.VAE.paper(latent_size=2, encoder=TINY, decoder=TINY, epochs=3)
+
 # name: (a function that makes a fresh, equal statistic; columns)
 STATISTICS = {
     "function": (lambda: mean_gap, 2),
@@ -33,6 +36,8 @@ STATISTICS = {
     "ntk": (jts.NTK, 3),
     "classifier": (lambda: jts.Classifier(epochs=5), 3),
     "classifier, poster": (lambda: jts.Classifier.paper(width=8, epochs=3), 3),
+    "vae": (jts.VAEDivergence, 3),
+    "vae, paper": (lambda: jts.VAEDivergence.paper(TINY_PAPER, n_draws=50), 3),
     "omnibus": (jts.Omnibus, 3),
 }
 

@@ -102,7 +102,7 @@ def _divergences(model: Autoencoder, n_draws: int, key: Array, of_x: Fit, of_y: 
 def training_tolerance(scores: Array) -> Array:
     """Training loses about half of the digits, and leaves equal models a little apart."""
     eps = jnp.finfo(scores.dtype).eps
-    return jnp.sqrt(eps) * (jnp.where(jnp.isfinite(scores[0]), scores[0], 0) + 10 * eps)
+    return jnp.sqrt(eps) * (jnp.where(jnp.isfinite(scores), scores, 0) + 10 * eps)
 
 
 class RefitDivergence(Statistic):

@@ -4,11 +4,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jts.core.frozen import Frozen
-from jts.core.scaling import standardise
-from jts.core.statistic import typical_size
+from jts.core.scaling import bulk, standardise
 
-MEDIAN_ROWS = 255
-TYPICAL_NORMAL = 0.53  # the geometric mean of |z|
 TAIL_START = 2.5
 
 
@@ -40,15 +37,14 @@ def unit_scaling(rows: Array) -> Scaling:
 
 
 def tame_tails(rows: Array) -> Array:
-    """Scales the bulk of each column of shuffled rows, and draws the tails in by two logarithms.
+    """Scales the bulk of each column, and draws the tails in by two logarithms.
 
     The map is increasing, so it changes no KL divergence between the samples' true laws. It keeps
     one outlier, or a rare value, from setting a column's scale.
     """
-    head = rows[:MEDIAN_ROWS]
-    gaps = rows - jnp.sort(head, axis=0)[len(head) // 2]
-    typical = typical_size(gaps.T).T
-    sizes = jnp.abs(gaps) / jnp.where(typical > 0, typical / TYPICAL_NORMAL, 1)
+    middle, unit = bulk(rows)
+    gaps = rows - middle
+    sizes = jnp.abs(gaps) / unit
     excess = jnp.clip(sizes - TAIL_START, 0, jnp.finfo(sizes.dtype).max)
     tamed = jnp.sign(gaps) * (jnp.minimum(sizes, TAIL_START) + jnp.log1p(jnp.log1p(excess)))
     return (tamed - tamed.mean(axis=0)) / jnp.maximum(tamed.std(axis=0), 1)
