@@ -36,7 +36,8 @@ class Frozen:
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
     def __eq__(self, other: object) -> bool:
-        (ours, structure), (theirs, other_structure) = map(jax.tree.flatten, (self, other))
+        flattened: Any = map(jax.tree.flatten, (self, other))
+        (ours, structure), (theirs, other_structure) = flattened
         return structure == other_structure and all(
             a is b or (not is_traced(a, b) and np.array_equal(a, b))
             for a, b in zip(ours, theirs, strict=True)

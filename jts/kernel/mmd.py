@@ -7,7 +7,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jts.core.frozen import check_between, check_choice, static
-from jts.core.statistic import Layout, Statistic, count_x
+from jts.core.statistic import Layout, Statistic
 from jts.kernel.distances import distance_quantiles, euclidean, manhattan, squared_distances
 from jts.kernel.statistic import KernelState, KernelStatistic, log_mean_exp
 
@@ -90,7 +90,8 @@ class MMDFuse(KernelStatistic):
 
     def bind(self, layout: Layout) -> Statistic:
         layout.require_rows(self, 2)
-        return super().bind(layout)
+        super().bind(layout)
+        return _SizedFuse(self.landmarks, min(layout.n, layout.m))
 
     def settings(self, points: Array) -> list[Array]:
         ends = [distance_quantiles(metric, points, (0.05, 0.95)) for _, metric in FAMILIES.values()]
@@ -99,6 +100,16 @@ class MMDFuse(KernelStatistic):
     def kernel(self, settings: list[Array], a: Array, b: Array) -> Array:
         families = zip(FAMILIES.values(), settings, strict=True)
         return jnp.concatenate([family(widths, a, b) for (family, _), widths in families])
+
+
+class _SizedFuse(MMDFuse):
+    """Keeps the observed n. If clusters could vary it, lambda would favour balanced labellings."""
+
+    smaller: int = static(default=0)
+
+    @property
+    def name(self) -> str:
+        return "MMDFuse"
 
     def evaluate(self, state: KernelState, labels: Array) -> Array:
         forms, total = self.forms(state, labels), len(labels)
@@ -109,9 +120,8 @@ class MMDFuse(KernelStatistic):
             squares = (
                 (among - len(chosen)) / len(chosen) / (len(chosen) - 1) * total * (total - 1.0)
             )
-        n = count_x(labels).astype(squares.dtype)
-        n = jnp.minimum(n, total - n)
-        scale = n * (n - 1) / jnp.sqrt(jnp.maximum(squares, jnp.finfo(squares.dtype).eps))
+        pairs = self.smaller * (self.smaller - 1.0)
+        scale = pairs / jnp.sqrt(jnp.maximum(squares, jnp.finfo(squares.dtype).eps))
         return log_mean_exp(scale * forms.unbiased(labels))
 
     def term_size(self, rows: int) -> float:
