@@ -1,5 +1,8 @@
 """Two-sample tests and distances in JAX."""
 
+from importlib import import_module
+from types import ModuleType
+
 from jts import ntk, problems, vae
 from jts.classical.histogram_kl import HistogramKL
 from jts.classical.hotelling import Hotelling
@@ -77,3 +80,10 @@ __all__ = [
     "vae",
     "vdks",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """Imports `jts.plot` on first use, since Matplotlib is an extra."""
+    if name == "plot":
+        return import_module("jts.plot")
+    raise AttributeError(f"module 'jts' has no attribute {name!r}")

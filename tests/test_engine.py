@@ -3,6 +3,7 @@
 import math
 from collections import Counter
 
+import chex
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -147,6 +148,15 @@ def test_labellings_do_not_depend_on_how_many_there_are():
         jts.permutation_test(KEY, x, y, mean_difference, n_permutations=k) for k in (9, 70)
     )
     np.testing.assert_allclose(few.null_distribution, many.null_distribution[:9], atol=1e-6)
+
+
+def test_a_function_is_traced_once():
+    @chex.assert_max_traces(n=1)
+    def statistic(a, b):
+        return a.max() - b.max()
+
+    for seed in range(2):
+        assert jts.permutation_test(KEY, *normal_pair(30, 40, 1, -9, seed), statistic).at_floor
 
 
 def test_memory_does_not_grow_with_the_permutations():

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
+import chex
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -95,9 +96,13 @@ def evaluate_labellings(key: Array, plan: Plan) -> tuple[Statistic, Any, Any]:
     def evaluate(shared: Any, indices: Array) -> Any:
         key, statistic, state, units, observed = shared
         if schedule.exact:
-            return statistic.evaluate(state, units.enumerate(schedule.total, indices))
-        labels = jnp.where(indices == 0, observed[:, None], units.draw(key, indices))
-        return statistic.evaluate(state, labels)
+            labels = units.enumerate(schedule.total, indices)
+        else:
+            labels = jnp.where(indices == 0, observed[:, None], units.draw(key, indices))
+        values = statistic.evaluate(state, labels)
+        hint = f"{statistic.name}.evaluate must return one value for each column of labels."
+        chex.assert_tree_shape_prefix(values, indices.shape, custom_message=hint)
+        return values
 
     shared = (split_key(key)["labellings"], statistic, state, units, grouping.labels)
     if schedule.batch_size is None:

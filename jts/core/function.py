@@ -73,6 +73,7 @@ class Function(Statistic):
         cap = 1e-3 * typical_size(scores - scores.mean(where=jnp.isfinite(scores)))
         return jnp.maximum(rounding_error(scores), jnp.minimum(inherited, cap))
 
+    @jax.jit  # so that sizing the batches and evaluating them share one trace
     def _call(self, x: Array, y: Array) -> Array:
         value = self.function(x, y)
         shapes = jax.tree.map(jnp.shape, value)

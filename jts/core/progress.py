@@ -18,7 +18,7 @@ def with_progress(function: Callable[[Any, Array], Any], total: int) -> Callable
         if not count:
             return
         if not bars:
-            bars.append(tqdm(total=total, unit=" labellings"))
+            bars.append(tqdm(total=total))
         bars[0].update(int(count))
         if bars[0].n >= total:
             bars.pop().close()

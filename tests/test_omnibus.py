@@ -1,0 +1,75 @@
+"""The default test: each kind of difference is found by the part that is there for it."""
+
+import jax
+import numpy as np
+import pytest
+from scipy import stats
+from support import KEY, holds_level, many_pvalues, normal_pair
+
+import jts
+from jts.omnibus.features import feature_gaps
+
+ROWS = 200
+
+
+def changed(kind, rng):
+    x, y = rng.normal(size=(2, ROWS, 4))
+    if kind == "common shift":
+        y += 0.3
+    elif kind == "one column":
+        y[:, 2] *= 1.7
+    elif kind == "spread":
+        y *= 1.3
+    elif kind == "one pair":
+        y[:, 0] = 0.6 * y[:, 1] + 0.8 * y[:, 0]
+    elif kind == "correlations":
+        y = 0.8 * y + 0.6 * rng.normal(size=(ROWS, 1))
+    elif kind == "whitened means":
+        x, y = (0.1 * z + rng.normal(size=(ROWS, 1)) for z in (x, y + np.array([0.5, -0.5, 0, 0])))
+    elif kind == "clump":
+        y[:20] = 1 + 0.1 * y[:20]
+    elif kind == "clusters":
+        y[:50] *= 0.5
+        x, y = (z + 12 * np.eye(4)[np.arange(ROWS) // 50] for z in (x, y))
+    elif kind == "relations":
+        x[:, 3], y[:, 3] = np.hypot(x[:, 0], x[:, 1]), np.hypot(1.03 * y[:, 0], y[:, 1])
+    return x, y
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        "common shift", "one column", "spread", "one pair", "correlations", "whitened means",
+        "clump", "clusters", "relations",
+    ],
+)  # fmt: skip
+def test_each_kind_of_difference_is_found(kind):
+    rng = np.random.default_rng(0)
+    results = [
+        jts.permutation_test(KEY, *changed(kind, rng), n_permutations=199) for _ in range(20)
+    ]
+    assert sum(result.pvalue <= 0.05 for result in results) >= 18
+    assert np.median([result.evidence[kind] for result in results]) <= 0.005
+
+
+def test_the_level_holds_on_awkward_nulls():
+    rng, shape = np.random.default_rng(0), (300, 60, 3)
+    nulls = [rng.standard_cauchy(shape), rng.random(shape) < 0.02, rng.integers(2, size=shape)]
+    pooled = np.concatenate(nulls)
+    pvalues = many_pvalues(pooled[:, :6], pooled[:, 6:], jts.Omnibus())
+    assert all(holds_level(part, cases=3) for part in np.split(pvalues, 3))
+
+
+def test_two_rows_against_one_and_images_in_float64():
+    assert float(jts.permutation_test(KEY, [0, 1], [9]).pvalue) == pytest.approx(1 / 3)
+    images = np.random.default_rng(0).integers(200, size=(2, 15, 8, 8, 3), dtype=np.uint8)
+    with jax.enable_x64(True):
+        assert jts.permutation_test(KEY, images[0], images[1] + 30).at_floor
+
+
+def test_feature_gaps_over_many_tiles_equal_their_definition():
+    x, y = normal_pair(700, 601, 600, shift=0.1)
+    labels = np.arange(1301)[:, None] < 700
+    gaps = jax.jit(lambda z: feature_gaps(lambda rows: {"z": rows}, z, labels))(np.vstack([x, y]))
+    correlations = stats.pearsonr(np.vstack([x, y]), labels * 1.0).statistic
+    np.testing.assert_allclose(gaps["z"].z[:, 0], correlations * 1300**0.5, atol=1e-4)
