@@ -18,14 +18,14 @@ def pted_test(x, y, n_permutations=999):
 
 
 def energy_case(n, d, target, n_permutations=999):
-    x, y = normal_samples(n, d)
+    x, y = normal_samples(n, d, shift=0.1)
     return Case(
         f"energy test, {n:,} x {d}"
         + f", {n_permutations:,} permutations" * (n_permutations != 999),
-        partial(permutation_test, x, y, jts.Energy(), n_permutations),
+        partial(permutation_test, x, y, jts.Energy(unbiased=True), n_permutations),
         "pted",
         partial(pted_test, x, y, n_permutations),
-        # pted multiplies the distance by n m / (n + m).
+        # pted multiplies the unbiased distance by n m / (n + m).
         compare=lambda ours, theirs: (ours.statistic * n / 2, theirs[0]),
         target=target,
     )

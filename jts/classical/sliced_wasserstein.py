@@ -9,7 +9,7 @@ from jts.core.frozen import check_count, static
 from jts.core.ranks import sort_lines
 from jts.core.scaling import centre
 from jts.core.statistic import Layout, Statistic, count_x
-from jts.orthant.lines import Lines, in_words, line_batch, map_lines
+from jts.orthant.lines import Counts, Lines, in_words, line_batch, map_lines
 
 MAX_PROJECTED = 2**28  # rows times directions
 
@@ -54,7 +54,9 @@ class SlicedWasserstein(Statistic):
     def evaluate(self, state: Lines, labels: Array) -> Array:
         total, n = len(labels), count_x(labels).astype(state.weights.dtype)
 
-        def integral(in_x: Array, in_pool: Array, widths: Array) -> Array:
-            return (jnp.abs(in_x * (total / n) - in_pool) * widths).sum(axis=1).sum(axis=0)
+        def integral(counts: Counts, widths: Array) -> Array:
+            in_x, in_pool = counts.x_before + counts.x_within, counts.pool_before + counts.pool_within
+            areas = jnp.abs(in_x * (total / n) - in_pool) * widths
+            return sum(areas.swapaxes(0, 1), jnp.zeros_like(n)).sum(axis=0)  # term by term, to fuse
 
         return map_lines(integral, state, labels).mean(axis=0) / (total - n)

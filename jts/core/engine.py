@@ -125,6 +125,17 @@ def map_indices(function: Callable[[Any, Array], Any], shared: Any, schedule: Sc
     return spread(in_batches, shared, schedule.total, schedule.mesh)
 
 
+def each_index(function: Callable[[Any, Array], Array]) -> Callable[[Any, Array], Array]:
+    """Lifts a function of one index to a batch. A batch of one is spared the cost of `vmap`."""
+
+    def on_batch(shared: Any, indices: Array) -> Array:
+        if len(indices) == 1:
+            return function(shared, indices[0])[None]
+        return jax.vmap(function, (None, 0))(shared, indices)
+
+    return on_batch
+
+
 def count_extremes(
     observed_first: Array, extreme: Array, finite: Array, name: str, exact: bool = False
 ) -> TestResult:

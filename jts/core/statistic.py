@@ -5,6 +5,7 @@ Relabelling does not change the pooled sample. So a statistic does what ignores 
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -141,9 +142,9 @@ class Trained(Statistic):
 
 def count_x(labels: Array) -> Array:
     """How many rows each labelling calls x."""
-    # XLA widens all of a long sum's input in memory first, but fuses a short one.
+    # XLA widens a sum's whole input in memory first, so the first stage stays in bytes.
     whole = len(labels) // 32 * 32
-    blocks = labels[:whole].reshape(whole // 32, 32, *labels.shape[1:]).sum(axis=1, dtype=jnp.int32)
+    blocks = labels[:whole].reshape(whole // 32, 32, *labels.shape[1:]).sum(axis=1, dtype=jnp.uint8)
     return blocks.sum(axis=0, dtype=jnp.int32) + labels[whole:].sum(axis=0, dtype=jnp.int32)
 
 
@@ -151,6 +152,19 @@ def contrast(labels: Array, dtype: Any = float) -> Array:
     """Weights of 1/n on x and -1/m on y, so that `features.T @ contrast` is the gap in means."""
     n = count_x(labels).astype(dtype)
     return jnp.where(labels, 1 / n, -1 / (len(labels) - n))
+
+
+def packed_contrast(labels: Array, dtype: Any) -> tuple[Array, Callable[[Array], Array]]:
+    """Signs, which take a quarter of the memory of weights, and a map from a tile of them to those.
+
+    A sign of zero, as in padding, gets no weight.
+    """
+    n = count_x(labels).astype(dtype)
+
+    def weights(signs: Array) -> Array:
+        return signs * jnp.where(signs > 0, 1 / n, 1 / (len(labels) - n))
+
+    return jnp.where(labels, jnp.int8(1), jnp.int8(-1)), weights
 
 
 def at_least_first(scores: Array, tolerance: Any) -> Array:

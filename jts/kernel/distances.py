@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any
 
 import jax
@@ -12,13 +13,13 @@ from jax import Array, lax
 from jts.core.device import even_split, in_tiles, matmul, on_accelerator
 
 DIRECT_COLUMNS = 16  # up to here, differences are as fast as a product, and more accurate
-CPU_SIDE, ACCELERATOR_SIDE = 256, 2048
+CPU_SIDE, ACCELERATOR_SIDE = 512, 2048
 
 
 def squared_distances(a: Array, b: Array) -> Array:
     """Between centred rows, (n, d) and (m, d)."""
     if a.shape[1] <= DIRECT_COLUMNS:
-        return ((a.T[:, :, None] - b.T[:, None]) ** 2).sum(axis=0)
+        return _sum_over_columns(jnp.square, a.T, b.T)
     norms = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1)
     squares = norms - 2 * matmul(a, b.T)
     # What is left of equal rows is rounding, which a square root would magnify.
@@ -36,11 +37,16 @@ def root(squares: Array) -> Array:
 
 def manhattan(a: Array, b: Array) -> Array:
     def add(total: Array, columns: tuple[Array, Array]) -> tuple[Array, None]:
-        return total + jnp.abs(columns[0][:, :, None] - columns[1][:, None]).sum(axis=0), None
+        return total + _sum_over_columns(jnp.abs, *columns), None
 
     size = even_split(a.shape[1], DIRECT_COLUMNS)
     groups = (in_tiles(a.T, size, fill=0), in_tiles(b.T, size, fill=0))
     return lax.scan(add, jnp.zeros((len(a), len(b)), a.dtype), groups)[0]
+
+
+def _sum_over_columns(size: Callable[[Array], Array], a: Array, b: Array) -> Array:
+    """Written out term by term: XLA would store every difference before it ran a reduction."""
+    return reduce(jnp.add, (size(one[:, None] - other) for one, other in zip(a, b, strict=True)))
 
 
 def sum_over_tiles(term: Callable[[Any, Any, Array], Any], rows: Any) -> Any:

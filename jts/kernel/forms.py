@@ -13,7 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jts.core.device import map_tiles, matmul, sum_over_rows, tile_rows
-from jts.core.statistic import contrast, count_x
+from jts.core.statistic import count_x, packed_contrast
 from jts.kernel.distances import sum_over_tiles
 
 Kernel = Callable[[Array, Array], Array]
@@ -45,19 +45,26 @@ class Forms(NamedTuple):
 
 
 def exact_forms(kernel: Kernel, points: Array, labels: Array) -> Forms:
-    weights = contrast(labels, points.dtype)
+    signs, weigh = packed_contrast(labels, points.dtype)
 
     def tile(first: Any, second: Any, counted: Array) -> tuple[Array, ...]:
-        (a, on_a), (b, on_b) = first, second
-        block = jnp.where(counted, kernel(a, b), 0)
-        smoothed = matmul(lax.collapse(block, 0, 2), on_b).reshape(len(block), *on_a.shape)
-        margins = matmul(block.sum(axis=2), on_a) + matmul(block.sum(axis=1), on_b)
-        total, squares = ((block**power).sum(axis=(1, 2))[:, None] for power in (1, 2))
-        return 2 * (on_a * smoothed).sum(axis=1), margins, 2 * total, 2 * squares
+        (a, on_a), (b, on_b) = ((rows, weigh(signs)) for rows, signs in (first, second))
 
-    pairs, margins, total, squares = sum_over_tiles(tile, (points, weights))
-    diagonal = jax.vmap(lambda row: kernel(row[None], row[None])[:, 0, 0], out_axes=1)(points)
-    return Forms(pairs, margins, total, squares, matmul(diagonal, weights**2))
+        def one_kernel(block: Array) -> tuple[Array, ...]:
+            block = jnp.where(counted, block, 0)
+            pairs = (on_a * matmul(block, on_b)).sum(axis=0)
+            margins = matmul(block.sum(axis=1), on_a) + matmul(block.sum(axis=0), on_b)
+            return 2 * pairs, margins, 2 * block.sum()[None], 2 * (block**2).sum()[None]
+
+        return lax.map(one_kernel, kernel(a, b))
+
+    def on_diagonal(rows: Array, signs: Array) -> Array:
+        own = jax.vmap(lambda row: kernel(row[None], row[None])[:, 0, 0], out_axes=1)(rows)
+        return matmul(own, weigh(signs) ** 2)
+
+    pairs, margins, total, squares = sum_over_tiles(tile, (points, signs))
+    diagonal = sum_over_rows(on_diagonal, points, signs, labels.shape[1])
+    return Forms(pairs, margins, total, squares, diagonal)
 
 
 class Spectrum(NamedTuple):
@@ -112,17 +119,19 @@ def apply_gains(kernel: Kernel, points: Array, spectrum: Spectrum, gains: Array)
 
 def landmark_forms(kernel: Kernel, points: Array, filtered: Filtered, labels: Array) -> Forms:
     spectrum, gains, on_diagonal = filtered
-    weights = contrast(labels, points.dtype)
+    signs, weigh = packed_contrast(labels, points.dtype)
 
-    def embed(rows: Array, on_rows: Array) -> Array:
-        return matmul((kernel(rows, spectrum.landmarks) - spectrum.offset).mT, on_rows)
+    def sums(tile: tuple[Array, Array], signs: Array) -> tuple[Array, ...]:
+        (rows, own), weights = tile, weigh(signs)
+        embedded = matmul((kernel(rows, spectrum.landmarks) - spectrum.offset).mT, weights)
+        return embedded, matmul(own.T, weights), matmul(own.T, weights**2)
 
-    embedded = sum_over_rows(embed, points, weights, spectrum.eigenvalues.size)
+    tiled = (points, on_diagonal.T)
+    embedded, linear, diagonal = sum_over_rows(sums, tiled, signs, spectrum.eigenvalues.size)
     biased = lax.collapse(matmul(gains, matmul(spectrum.basis.mT, embedded) ** 2), 0, 2)
-    diagonal = matmul(on_diagonal, weights**2)
     squares = (gains**2).sum(axis=2).reshape(-1, 1) - (on_diagonal**2).sum(axis=1, keepdims=True)
     # The rows of a centred kernel sum to zero, so off the diagonal they sum to minus it.
-    margins, total = -matmul(on_diagonal, weights), -on_diagonal.sum(axis=1, keepdims=True)
+    margins, total = -linear, -on_diagonal.sum(axis=1, keepdims=True)
     return Forms(biased - diagonal, margins, total, jnp.maximum(squares, 0), diagonal)
 
 

@@ -14,15 +14,18 @@ from jts.kernel.statistic import KernelState, KernelStatistic, log_mean_exp
 BANDWIDTHS = 10
 
 
-def gaussian(bandwidths: Array, a: Array, b: Array) -> Array:
-    return jnp.exp(squared_distances(a, b) * (-0.5 / bandwidths[:, None, None] ** 2))
+# name: (the distance that sets bandwidths, the exponent's numerator, its factor at a bandwidth)
+FAMILIES = {
+    "gaussian": (euclidean, squared_distances, lambda width: -0.5 / width**2),
+    "laplace": (manhattan, manhattan, lambda width: -1 / width),
+}
 
 
-def laplace(bandwidths: Array, a: Array, b: Array) -> Array:
-    return jnp.exp(manhattan(a, b) * (-1 / bandwidths[:, None, None]))
-
-
-FAMILIES = {"gaussian": (gaussian, euclidean), "laplace": (laplace, manhattan)}
+def kernels(bandwidths: dict[str, Array], a: Array, b: Array) -> Array:
+    """One matrix for each family and each of its bandwidths."""
+    distances = jnp.stack([FAMILIES[name][1](a, b) for name in bandwidths])
+    factors = jnp.stack([FAMILIES[name][2](widths) for name, widths in bandwidths.items()])
+    return jnp.exp(distances[:, None] * factors[..., None, None]).reshape(-1, len(a), len(b))
 
 
 class MMD(KernelStatistic):
@@ -56,11 +59,11 @@ class MMD(KernelStatistic):
 
     def settings(self, points: Array) -> Array:
         if self.bandwidth is None:
-            return distance_quantiles(FAMILIES[self.family][1], points, (0.5,))
+            return distance_quantiles(FAMILIES[self.family][0], points, (0.5,))
         return jnp.asarray(self.bandwidth, points.dtype).reshape(1)
 
     def kernel(self, settings: Array, a: Array, b: Array) -> Array:
-        return FAMILIES[self.family][0](settings, a, b)
+        return kernels({self.family: settings}, a, b)
 
     def evaluate(self, state: KernelState, labels: Array) -> Array:
         return self.forms(state, labels).unbiased(labels)[0]
@@ -94,12 +97,11 @@ class MMDFuse(KernelStatistic):
         return _SizedFuse(self.landmarks, min(layout.n, layout.m))
 
     def settings(self, points: Array) -> list[Array]:
-        ends = [distance_quantiles(metric, points, (0.05, 0.95)) for _, metric in FAMILIES.values()]
+        ends = [distance_quantiles(metric, points, (0.05, 0.95)) for metric, *_ in FAMILIES.values()]
         return [jnp.linspace(low / 2, 2 * high, BANDWIDTHS) for low, high in ends]
 
     def kernel(self, settings: list[Array], a: Array, b: Array) -> Array:
-        families = zip(FAMILIES.values(), settings, strict=True)
-        return jnp.concatenate([family(widths, a, b) for (family, _), widths in families])
+        return kernels(dict(zip(FAMILIES, settings, strict=True)), a, b)
 
 
 class _SizedFuse(MMDFuse):

@@ -60,7 +60,7 @@ class KernelStatistic(Statistic):
         return self
 
     def max_batch(self, layout: Layout, budget: int) -> int:
-        return max(32, min(4096, budget // (10 * layout.rows)))
+        return max(32, min(4096, budget // (4 * layout.rows)))
 
     def prepare(self, key: Array, pooled: Array) -> KernelState:
         points = self.points(pooled)

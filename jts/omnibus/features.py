@@ -10,7 +10,7 @@ import numpy as np
 from jax import Array
 
 from jts.core.device import matmul, sum_over_rows
-from jts.core.statistic import count_x
+from jts.core.statistic import count_x, packed_contrast
 
 CONSTANT = 1e-5  # a feature whose variance is this share of its mean square is only rounding
 
@@ -32,21 +32,15 @@ def feature_gaps(
     names, dtype, total = sorted(shapes), jax.tree.leaves(shapes)[0].dtype, len(labels)
     sizes = [math.prod(shapes[name].shape[1:]) for name in names]
 
-    def sums(tile: Any, on_x: Array) -> tuple[Array, Array, Array]:
-        built, present = features(tile), on_x[:, :1] != 0
-        matrix = jnp.hstack([built[name].reshape(len(on_x), -1) for name in names])
-        matrix = jnp.where(present, matrix, 0).T
-        weights = jnp.where(on_x > 0, weight_x, weight_y).astype(dtype)
-        return (
-            matmul(matrix, weights),
-            matrix.sum(1, keepdims=True),
-            (matrix**2).sum(1, keepdims=True),
-        )
-
+    signs, weigh = packed_contrast(labels, dtype)
     n = count_x(labels).astype(dtype)
-    weight_x, weight_y = 1 / n, -1 / (total - n)
-    # Signs take a quarter of the memory of weights, and their zero padding marks absent rows.
-    signs = jnp.where(labels, jnp.int8(1), jnp.int8(-1))
+
+    def sums(tile: Any, signs: Array) -> tuple[Array, ...]:
+        built = features(tile)
+        matrix = jnp.hstack([built[name].reshape(len(signs), -1) for name in names])
+        matrix = jnp.where(signs[:, :1] != 0, matrix, 0).T
+        return matmul(matrix, weigh(signs)), *((matrix**k).sum(1, keepdims=True) for k in (1, 2))
+
     gap, first, second = sum_over_rows(sums, rows, signs, sum(sizes))
     mean, variance = first / total, second / total - (first / total) ** 2
     variance = jnp.where(variance > CONSTANT * second / total + 1e-12, variance, 0)

@@ -74,14 +74,18 @@ class Sizes(NamedTuple):
         zeros = jnp.zeros((*leading, len(self.n)), jnp.int32)
         return Gap(None if self.narrow else zeros, zeros)
 
-    def gap(self, in_x: Array, in_pool: Array) -> Gap:
-        """The numerator for cells that hold `in_pool` rows, of which `in_x` are called x."""
+    def gap(self, in_x: Array, in_pool: Array, shift: Any = 0) -> Gap:
+        """The numerator for cells that hold `in_pool` rows, of which `in_x` are called x.
+
+        `shift` is added to a m - b n before its sign is dropped.
+        """
         in_x, in_pool = in_x.astype(jnp.int32), in_pool.astype(jnp.int32)
-        wrapped = in_x * self.total - in_pool * self.n
+        wrapped = in_x * self.total - in_pool * self.n + shift
         if self.narrow:
             return Gap(None, jnp.abs(wrapped))
         # Wrapped integers give the low digit exactly, and rounded floats give the high one.
         rough = in_x.astype(jnp.float32) * self.total - in_pool.astype(jnp.float32) * self.n
+        rough += shift
         negative = jnp.where(jnp.abs(rough) < RADIX, wrapped < 0, rough < 0)
         low = jnp.where(negative, -wrapped, wrapped) & (RADIX - 1)
         return Gap(jnp.round((jnp.abs(rough) - low) / RADIX).astype(jnp.int32), low)

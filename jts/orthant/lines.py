@@ -29,17 +29,26 @@ def in_words(lines: Array) -> Array:
     return jax.vmap(lambda line: in_tiles(line, WORD, fill=0))(lines)
 
 
-def map_lines(summarise: Callable[[Array, Array, Array], Any], lines: Lines, labels: Array) -> Any:
-    """Calls summarise(in_x, in_pool, weights) on the (words, WORD, batch) counts below each row."""
-    place = jnp.arange(lines.rows[0].size, dtype=jnp.int32).reshape(-1, WORD, 1)
-    earlier = (jnp.uint32(1) << jnp.arange(WORD, dtype=jnp.uint32)[:, None]) - 1
+class Counts(NamedTuple):
+    """The rows below each row of a line, as those before its word plus those within it."""
+
+    x_before: Array  # (words, 1, batch)
+    x_within: Array  # (words, WORD, batch)
+    pool_before: Array
+    pool_within: Array
+
+
+def map_lines(summarise: Callable[[Counts, Array], Any], lines: Lines, labels: Array) -> Any:
+    """Calls summarise(counts, weights) for each line."""
+    pool_before = WORD * jnp.arange(lines.rows.shape[1], dtype=jnp.int32)[:, None, None]
+    pool_within = jnp.arange(WORD, dtype=jnp.int32)[:, None]
+    earlier = (jnp.uint32(1) << pool_within.astype(jnp.uint32)) - 1
 
     def along(line: Lines) -> Any:
-        words = pack(take_rows(labels, line.rows), 1)
-        counts = lax.population_count(words).astype(jnp.int32)
-        before = running_sum(counts) - counts
-        in_x = before[:, None] + lax.population_count(words[:, None] & earlier).astype(jnp.int32)
-        return summarise(in_x, place, line.weights[..., None])
+        words = pack(take_rows(labels, line.rows), 1)[:, None]
+        in_word, within = (lax.population_count(w).astype(jnp.int32) for w in (words, words & earlier))
+        counts = Counts(running_sum(in_word) - in_word, within, pool_before, pool_within)
+        return summarise(counts, line.weights[..., None])
 
     size = tile_rows(labels.size, len(lines.rows))
     return lax.map(along, lines) if size == 1 else map_tiles(jax.vmap(along), lines, size)
@@ -67,8 +76,13 @@ class LargestKS(Counting):
         """The KS statistics, (lines, batch)."""
         sizes = Sizes.of(labels)
 
-        def largest(in_x: Array, in_pool: Array, starts_run: Array) -> Gap:
-            return sizes.gap(in_x, in_pool).only(starts_run).max(1).max()
+        def largest(counts: Counts, starts_run: Array) -> Gap:
+            # Within a word the signed gap moves by less than 2^29, so only its ends need be wide.
+            moves = counts.x_within * sizes.total - counts.pool_within * sizes.n
+            highest = jnp.where(starts_run, moves, -(2**29)).max(axis=1, keepdims=True)
+            lowest = jnp.where(starts_run, moves, 2**29).min(axis=1, keepdims=True)
+            up, down = (sizes.gap(counts.x_before, counts.pool_before, m) for m in (highest, lowest))
+            return up.maximum(down).only(starts_run.any(axis=1, keepdims=True)).max((0, 1))
 
         return sizes.fraction(map_lines(largest, state, labels))
 

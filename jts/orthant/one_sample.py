@@ -11,7 +11,7 @@ from jax.typing import ArrayLike
 
 from jts.core.designs import MAX_PERMUTATIONS
 from jts.core.device import map_tiles, memory_budget, on_accelerator, tile_rows
-from jts.core.engine import Schedule, count_extremes, map_indices
+from jts.core.engine import Schedule, count_extremes, each_index, map_indices
 from jts.core.frozen import check_count
 from jts.core.function import as_pytree
 from jts.core.pool import Pool, pool_samples
@@ -121,20 +121,15 @@ def _all_sizes(rows: Array, everything: Array) -> Array:
 def _test(
     key: Array, x: Array, finite: Array, cdf: Cdf, sampler: Any, n_simulations: int
 ) -> TestResult:
-    def simulate(index: Array) -> Array:
+    def simulate(_: None, index: Array) -> Array:
         drawn = jnp.asarray(sampler(jax.random.fold_in(key, index), len(x)))
         if drawn.size != x.size or len(drawn) != len(x):
             raise ValueError(f"sampler(key, n) must return shape {x.shape}, not {drawn.shape}.")
         rows = jnp.where(index == 0, x, drawn.reshape(x.shape).astype(x.dtype))
         return _distance(rows, cdf, jnp.isfinite(rows).all())
 
-    def simulate_all(_: None, indices: Array) -> Array:
-        return jax.vmap(simulate)(indices) if on_accelerator() else jax.lax.map(simulate, indices)
-
     fitting = memory_budget() // (64 * x.size * max(len(x), 2 ** (x.size // len(x))))
-    batch_size = fitting if on_accelerator() else n_simulations + 1
-    scores = map_indices(
-        simulate_all, None, Schedule(n_simulations + 1, False, batch_size, None, False)
-    )
+    schedule = Schedule(n_simulations + 1, False, fitting if on_accelerator() else 1, None, False)
+    scores = map_indices(each_index(simulate), None, schedule)
     extreme = at_least_first(scores, rounding_error(scores))
     return count_extremes(scores, extreme, finite, "One-sample ddKS")

@@ -15,7 +15,7 @@ from scipy.special import betaincinv
 
 from jts.core.designs import Design
 from jts.core.device import memory_budget, on_accelerator
-from jts.core.engine import Plan, Schedule, map_indices, plan_test, run_test
+from jts.core.engine import Plan, Schedule, each_index, map_indices, plan_test, run_test
 from jts.core.frozen import Frozen, check_between, check_count, is_traced, static
 from jts.core.function import StatisticLike, as_pytree, as_statistic
 from jts.core.mesh import check_mesh
@@ -25,6 +25,7 @@ from jts.core.statistic import check_key
 
 ProblemLike = Callable[[Array, int], tuple[Any, Any]]
 
+CPU_LANES, CPU_LABELS = 4, 2**18  # small trials side by side; a large one fills the cache itself
 CONFIDENCE = 0.95
 SIZE_PRECISION = 0.05
 
@@ -125,19 +126,13 @@ def _power(
         data_key, test_key = jax.random.split(jax.random.fold_in(shared[0], index))
         return run_test(test_key, plan(shared, data_key)).pvalue
 
-    def trials(shared: Any, indices: Array) -> Array:
-        if on_accelerator():
-            return jax.vmap(partial(trial, shared))(indices)
-        return jax.lax.map(partial(trial, shared), indices)  # one test already fills the cache
-
     shared = (key, problem, statistic, design)
     one = jax.eval_shape(plan, shared, key)
     side_by_side = one.statistic.max_batch(one.layout, memory_budget() // 4) // one.schedule.total
-    if on_accelerator() or schedule.progress:
-        schedule = replace(schedule, batch_size=side_by_side)
-    else:
-        schedule = replace(schedule, batch_size=schedule.total)
-    pvalues = map_indices(trials, shared, schedule)
+    if not on_accelerator():
+        small = CPU_LABELS // (one.layout.rows * one.schedule.total)
+        side_by_side = min(side_by_side, small, CPU_LANES)
+    pvalues = map_indices(each_index(trial), shared, replace(schedule, batch_size=side_by_side))
 
     rejections = (pvalues <= alpha).sum()
     low = _lower_limits(schedule.total)
