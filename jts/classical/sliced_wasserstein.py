@@ -55,7 +55,10 @@ class SlicedWasserstein(Statistic):
         total, n = len(labels), count_x(labels).astype(state.weights.dtype)
 
         def integral(counts: Counts, widths: Array) -> Array:
-            in_x, in_pool = counts.x_before + counts.x_within, counts.pool_before + counts.pool_within
+            in_x, in_pool = (
+                counts.x_before + counts.x_within,
+                counts.pool_before + counts.pool_within,
+            )
             areas = jnp.abs(in_x * (total / n) - in_pool) * widths
             return sum(areas.swapaxes(0, 1), jnp.zeros_like(n)).sum(axis=0)  # term by term, to fuse
 

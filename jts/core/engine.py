@@ -142,7 +142,7 @@ def count_extremes(
     """The result, from every labelling's score and whether it reaches the observed one."""
     scores = jnp.where(finite, observed_first, jnp.nan)
     pvalue = jnp.where(jnp.isnan(scores[0]), jnp.nan, share(extreme.sum(), len(scores)))
-    return TestResult(scores[0], pvalue, scores if exact else scores[1:], {}, name, exact)
+    return TestResult(scores[0], pvalue, scores if exact else scores[1:], name, exact)
 
 
 @jax.jit
@@ -157,7 +157,6 @@ def run_test(key: Array, plan: Plan) -> TestResult:
         )
     extreme = statistic.reaches_observed(state, values, scores)
     result = count_extremes(scores, extreme, plan.finite, plan.statistic.name, plan.schedule.exact)
-    evidence = statistic.evidence(state, values)
-    return replace(
-        result, evidence=jax.tree.map(lambda p: jnp.where(plan.finite, p, jnp.nan), evidence)
-    )
+    parts = statistic.part_pvalues(state, values)
+    parts = None if parts is None else jnp.where(plan.finite, parts, jnp.nan)
+    return replace(result, part_names=statistic.part_names, part_pvalues=parts)

@@ -1,6 +1,6 @@
 """What a test returns."""
 
-from dataclasses import field
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,6 @@ class TestResult(Frozen):
         statistic: the observed value.
         pvalue: the share of labellings, the observed one included, that are at least as extreme.
         null_distribution: the value on each random labelling, or on every split if `exact`.
-        evidence: for a fused statistic, each part's own p-value, not adjusted for the others.
         name: the statistic's name.
         exact: whether all splits were enumerated.
     """
@@ -30,9 +29,17 @@ class TestResult(Frozen):
     statistic: Array
     pvalue: Array
     null_distribution: Array
-    evidence: dict[str, Array] = field(default_factory=dict)
     name: str = static(default="statistic")
     exact: bool = static(default=False)
+    part_names: tuple[str, ...] = static(default=())
+    part_pvalues: Any = None
+
+    @property
+    def evidence(self) -> dict[str, Array]:
+        """For a fused statistic, each part's own p-value, not adjusted for the others."""
+        if not self.part_names:
+            return {}
+        return dict(zip(self.part_names, jnp.unstack(self.part_pvalues, axis=-1), strict=True))
 
     @property
     def n_permutations(self) -> int:

@@ -108,9 +108,13 @@ class Statistic(Frozen):
         """Which labellings are at least as extreme as the first. NaN counts as extreme."""
         return at_least_first(scores, self.tolerance(state, scores))
 
-    def evidence(self, state: Any, values: Any) -> dict[str, Array]:
-        """The p-values of the parts, for a statistic that has parts."""
-        return {}
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        return ()
+
+    def part_pvalues(self, state: Any, values: Any) -> Array | None:
+        """One for each of `part_names`, for a statistic that has parts."""
+        return None
 
     def __call__(self, x: SampleLike, y: SampleLike, *, key: Array | None = None) -> Array:
         """The value on x, (n, ...), and y, (m, ...). With a test's key, it is that test's value."""

@@ -25,7 +25,7 @@ TIE = 1e-4  # in log p
 class Fused(Statistic):
     """A statistic made of named, weighted parts."""
 
-    def part_weights(self, state: Any) -> dict[str, Any]:
+    def part_weights(self, state: Any) -> Array:
         raise NotImplementedError
 
     def part_scores(self, state: Any, values: Any) -> tuple[Array, Array]:
@@ -34,7 +34,7 @@ class Fused(Statistic):
 
     def finish(self, state: Any, values: Any) -> Array:
         scores, errors = self.part_scores(state, values)
-        weights = jnp.array(list(self.part_weights(state).values()), scores.dtype)[:, None]
+        weights = self.part_weights(state).astype(scores.dtype)[:, None]
         fused = jax.nn.logsumexp(
             surprise(scores, errors) + jnp.log(weights / weights.sum()), axis=0
         )
@@ -43,11 +43,10 @@ class Fused(Statistic):
     def tolerance(self, state: Any, scores: Array) -> Array:
         return TIE * jnp.clip(jnp.abs(scores), 1, 1e30)
 
-    def evidence(self, state: Any, values: Any) -> dict[str, Array]:
+    def part_pvalues(self, state: Any, values: Any) -> Array:
         scores, errors = self.part_scores(state, values)
         pvalues = share(at_least_first(scores, errors).sum(axis=1), scores.shape[1])
-        pvalues = jnp.where(jnp.isnan(scores[:, 0]), jnp.nan, pvalues)
-        return dict(zip(self.part_weights(state), pvalues, strict=True))
+        return jnp.where(jnp.isnan(scores[:, 0]), jnp.nan, pvalues)
 
     def __call__(self, x: Any, y: Any, *, key: Array | None = None) -> NoReturn:
         raise TypeError(

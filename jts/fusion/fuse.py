@@ -63,12 +63,16 @@ class Fuse(Fused):
     def evaluate(self, state: list[Any], labels: Array) -> list[Any]:
         return [part.evaluate(own, labels) for part, own in zip(self.parts, state, strict=True)]
 
-    def part_weights(self, state: list[Any]) -> dict[str, Any]:
+    @property
+    def part_names(self) -> tuple[str, ...]:
         names = [part.name for part in self.parts]
-        return {
-            name if names.count(name) == 1 else f"{name} {names[: k + 1].count(name)}": weight
-            for k, (name, weight) in enumerate(zip(names, self.weights, strict=True))
-        }
+        return tuple(
+            name if names.count(name) == 1 else f"{name} {names[: k + 1].count(name)}"
+            for k, name in enumerate(names)
+        )
+
+    def part_weights(self, state: list[Any]) -> Array:
+        return jnp.array(self.weights)
 
     def part_scores(self, state: list[Any], values: list[Any]) -> tuple[Array, Array]:
         scores, errors = [], []

@@ -13,6 +13,7 @@ from jax import Array, lax
 from jts.core.device import even_split, in_tiles, matmul, on_accelerator
 
 DIRECT_COLUMNS = 16  # up to here, differences are as fast as a product, and more accurate
+STORED_DIFFERENCES = 2**19
 CPU_SIDE, ACCELERATOR_SIDE = 512, 2048
 
 
@@ -45,7 +46,9 @@ def manhattan(a: Array, b: Array) -> Array:
 
 
 def _sum_over_columns(size: Callable[[Array], Array], a: Array, b: Array) -> Array:
-    """Written out term by term: XLA would store every difference before it ran a reduction."""
+    if a.size * b.shape[1] <= STORED_DIFFERENCES:
+        return size(a[:, :, None] - b[:, None]).sum(axis=0)
+    # XLA stores every difference before a reduction. Term by term it fuses, but compiles slower.
     return reduce(jnp.add, (size(one[:, None] - other) for one, other in zip(a, b, strict=True)))
 
 

@@ -97,7 +97,9 @@ class MMDFuse(KernelStatistic):
         return _SizedFuse(self.landmarks, min(layout.n, layout.m))
 
     def settings(self, points: Array) -> list[Array]:
-        ends = [distance_quantiles(metric, points, (0.05, 0.95)) for metric, *_ in FAMILIES.values()]
+        ends = [
+            distance_quantiles(metric, points, (0.05, 0.95)) for metric, *_ in FAMILIES.values()
+        ]
         return [jnp.linspace(low / 2, 2 * high, BANDWIDTHS) for low, high in ends]
 
     def kernel(self, settings: list[Array], a: Array, b: Array) -> Array:

@@ -9,7 +9,7 @@ import numpy as np
 from jax import Array
 
 from jts.core.device import matmul
-from jts.omnibus.features import Gaps, joint_log_bayes_factor, log_bayes_factor
+from jts.omnibus.features import Gaps, either, joint_log_bayes_factor, log_bayes_factor
 from jts.omnibus.geometry import NARROW, Geometry
 
 PAIRED_COMPONENTS = 16
@@ -44,7 +44,7 @@ def one_pair(products: Gaps, rows: int) -> Array:
     """If one sample lacks a correlation that the other has, the pool shows half of it."""
     z, pooled = jnp.abs(products.z), jnp.minimum(jnp.abs(pooled_z(products, rows)), 3.5)
     hinted = 0.4 * z**2 + 0.35 * pooled**2 + 0.3 * z * pooled - 4
-    return jax.nn.logsumexp(jnp.logaddexp(hinted, log_bayes_factor(z, 12.0) - 1), axis=0)
+    return either(hinted, log_bayes_factor(z, 12.0) - 1)
 
 
 def in_step(z: Array, pooled: Array, pairs: Any) -> Array:
@@ -59,4 +59,4 @@ def many_pairs(products: Gaps, rows: int) -> Array:
     # The pool says which is more likely: pairs that change together are correlated alike.
     alike = jnp.minimum(pooled.sum() ** 2 / len(z) / 4, 3) - 1.5
     together = log_bayes_factor(z.sum(axis=0) / math.sqrt(len(z)), 12.0)
-    return jnp.logaddexp(together + alike, in_step(z, pooled, len(z)))
+    return either(together + alike, in_step(z, pooled, len(z)))

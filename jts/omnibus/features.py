@@ -12,6 +12,7 @@ from jax import Array
 from jts.core.device import matmul, sum_over_rows
 from jts.core.statistic import count_x, packed_contrast
 
+OVERWHELMING = 40
 CONSTANT = 1e-5  # a feature whose variance is this share of its mean square is only rounding
 
 
@@ -71,3 +72,18 @@ def joint_log_bayes_factor(squares: Array, count: Any, strength: Any) -> Array:
     variance = strength / count**0.5
     log1p = jnp.log1p if isinstance(variance, Array) else np.log1p
     return (variance / (1 + variance) * squares - count * log1p(variance)) / 2
+
+
+def either(*log_factors: Array) -> Array:
+    """The log of the summed Bayes factors, each given as (..., batch).
+
+    Overwhelming evidence is compressed, so that no maximum need be found first: that compiles to
+    half as many kernels as `logsumexp`.
+    """
+    total: Any = jnp.finfo(log_factors[0].dtype).tiny
+    for values in log_factors:
+        factors = jnp.exp(jnp.minimum(values, OVERWHELMING)) * jnp.maximum(
+            values - OVERWHELMING + 1, 1
+        )
+        total += factors.sum(axis=tuple(range(values.ndim - 1)))
+    return jnp.log(total)

@@ -10,7 +10,7 @@ from jax import Array, lax
 from jts.core.device import matmul
 from jts.kernel.distances import squared_distances
 from jts.omnibus.dependence import in_step, pooled_z
-from jts.omnibus.features import Gaps, joint_log_bayes_factor, log_bayes_factor
+from jts.omnibus.features import Gaps, either, joint_log_bayes_factor, log_bayes_factor
 from jts.omnibus.geometry import FEW
 
 MAX_CLUSTERS = 12
@@ -94,8 +94,7 @@ def evidence(model: Mixture, gaps: Gaps, rows: int) -> Array:
     pairs = sizes[3] * count
     hint = jnp.clip(((pooled**2).sum() - pairs) / jnp.sqrt(2 * pairs) - 1.5, -1.5, 2)
     correlated = in_step(lax.collapse(products.z, 0, 2), pooled, pairs) + hint
-    terms = [lax.collapse(in_one, 0, 2), in_all, together, correlated]
-    return jax.nn.logsumexp(jnp.vstack(terms), axis=0)
+    return either(in_one, in_all, together, correlated)
 
 
 def _local(offsets: Array) -> Array:

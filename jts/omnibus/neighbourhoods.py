@@ -4,16 +4,16 @@ The landmarks are the first pooled rows, which the engine has shuffled. Their nu
 the cost is linear in N, and a neighbourhood holds a fixed share of the rows.
 """
 
+import math
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jts.core.device import map_tiles, matmul, tile_rows
 from jts.kernel.distances import squared_distances
-from jts.omnibus.features import Gaps, log_bayes_factor
+from jts.omnibus.features import Gaps, either, log_bayes_factor
 
 LANDMARKS = 384
 NEIGHBOURS = 64
@@ -108,16 +108,16 @@ def features(model: Neighbourhoods, points: Array) -> dict[str, Array]:
 def clump(model: Neighbourhoods, balls: Gaps) -> Array:
     """A scan over the tightest balls, in which tighter ones count for much more."""
     z = balls.z[: len(model.tightness)]
-    return jax.nn.logsumexp(log_bayes_factor(z, 9.0) + 2 * jnp.minimum(model.tightness, 5), axis=0)
+    return either(log_bayes_factor(z, 9.0) + 2 * jnp.minimum(model.tightness, 5))
 
 
 def any_ball(model: Neighbourhoods, balls: Gaps) -> Array:
     """One ball is lopsided, or many small ones are a little."""
     z = balls.z[len(model.tightness) :]
     many = 0.03 * (z[: len(z) // len(BALL_SIZES)] ** 2 - 1).sum(axis=0)
-    return jnp.logaddexp(jax.nn.logsumexp(0.45 * z**2, axis=0) - np.log(len(z)), many)
+    return either(0.45 * z**2 - math.log(len(z)), many)
 
 
 def smooth(model: Neighbourhoods, modes: Gaps) -> Array:
     """A change that the kernel's leading modes describe."""
-    return jax.nn.logsumexp(log_bayes_factor(modes.z, model.priors[..., None]).sum(axis=1), axis=0)
+    return either(log_bayes_factor(modes.z, model.priors[..., None]).sum(axis=1))

@@ -3,7 +3,6 @@
 import math
 from typing import Any, ClassVar, NamedTuple
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
@@ -11,7 +10,7 @@ from jts.core.ranks import column_ranks, uniform_scores
 from jts.core.statistic import Layout, Statistic
 from jts.fusion.combine import TIE, Fused
 from jts.omnibus import columns, dependence, mixture, neighbourhoods, relations, weights
-from jts.omnibus.features import feature_gaps
+from jts.omnibus.features import either, feature_gaps
 from jts.omnibus.features import log_bayes_factor as evidence
 from jts.omnibus.geometry import NARROW, embed
 
@@ -104,17 +103,17 @@ class Omnibus(Fused):
             "means": (by_column.variance[0] * by_column.z[0] ** 2).sum(axis=0)
             + 12 * (gaps["uniform"].variance * gaps["uniform"].z ** 2).sum(axis=0),
             "whitened means": (gaps["whitened"].z ** 2).sum(axis=0),
-            "one column": jax.nn.logsumexp(columns.shift_or_scale(by_column.z), axis=0),
+            "one column": either(columns.shift_or_scale(by_column.z)),
             "column shapes": jnp.logaddexp(
                 math.log(1 - share), math.log(share) + columns.shape(by_column.z)
             ).sum(axis=0),
-            "spread": jnp.logaddexp(
+            "spread": either(
                 evidence(radius, 10.0), evidence(radius, 5.0) + evidence(radius_2, 8.0)
             ),
-            "outliers": jnp.logaddexp(
+            "outliers": either(
                 evidence(loneliest, 10.0), evidence(lonely, 8.0) + evidence(lonely_2, 2.0)
             ),
-            "relations": jax.nn.logsumexp(evidence(gaps["derived"].z[:2, 2:], 10.0).sum(0), axis=0),
+            "relations": either(evidence(gaps["derived"].z[:2, 2:], 10.0).sum(axis=0)),
             "one pair": dependence.one_pair(products, total) if d > 1 else nothing,
             "correlations": dependence.many_pairs(products, total) if d > 1 else nothing,
             "clump": neighbourhoods.clump(local, gaps["balls"]),
@@ -124,8 +123,12 @@ class Omnibus(Fused):
         }
         return jnp.stack([parts[name] for name in weights.LOG_WEIGHTS], axis=1)
 
-    def part_weights(self, state: Pooled) -> dict[str, Any]:
-        return dict(zip(weights.LOG_WEIGHTS, state.weights, strict=True))
+    @property
+    def part_names(self) -> tuple[str, ...]:
+        return tuple(weights.LOG_WEIGHTS)
+
+    def part_weights(self, state: Pooled) -> Array:
+        return state.weights
 
     def part_scores(self, state: Pooled, values: Array) -> tuple[Array, Array]:
         # The parts are sums of squared z-scores, so their rounding is on the scale of 1 at least.

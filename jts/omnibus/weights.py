@@ -56,17 +56,15 @@ def _signs(geometry: Geometry, local: Neighbourhoods, clusters: Mixture, tightes
     rows, d = geometry.values.shape
     normal, values, variances = geometry.normal, geometry.values, geometry.variances
 
-    squares = [
-        (a * b).mean(axis=0) for a, b in ((normal, values), (normal, normal), (values, values))
-    ]
+    squares = jnp.stack([normal * values, normal**2, values**2]).mean(axis=1)
     misfit = jnp.where(squares[1] > 0, 1 - squares[0] ** 2 / (squares[1] * squares[2]), 0).mean()
     noise_edge = squares[2].mean() * (1 + math.sqrt(d / rows)) ** 2  # Marchenko and Pastur's
     factors = jax.nn.sigmoid(6 * jnp.log(variances[0] / (1.7 * noise_edge + 1e-9) + 1e-9))
 
     rank = jnp.maximum((variances > 0).sum(), 1)
-    excess = (geometry.radius**2).mean() - geometry.radius.mean() ** 2
-    kurtosis = jnp.log(jnp.abs(excess) / (2 * rank) + 1e-3) * jnp.sqrt(rows / (2 + 12 / rank))
-    tightest = jax.nn.logsumexp(2 * jnp.minimum(local.tightness, 7), b=1 / len(local.tightness)) / 2
+    excess = ((geometry.radius - rank) ** 2).mean()
+    kurtosis = jnp.log(excess / (2 * rank) + 1e-3) * jnp.sqrt(rows / (2 + 12 / rank))
+    tightest = jnp.log(jnp.exp(2 * jnp.minimum(local.tightness, 7)).mean()) / 2
     turns = jnp.stack([
         (misfit - 0.035) / 0.008,
         kurtosis - 2,

@@ -13,7 +13,8 @@ from jts.orthant.gaps import Gap
 MAX_SLAB_COLUMNS = 4
 MAX_ROWS = {1: 2**24, 2: 4_000_000, 3: 1_000_000}  # by columns
 MAX_ROWS_OTHERWISE = 250_000
-CPU_BATCH = 255  # with the pooled counts, a whole number of vectors
+# By the most rows: a grid should stay near the cache. With the pooled counts, whole vectors.
+CPU_BATCHES = {2**12: 255, 2**17: 127, 2**19: 63, 2**24: 31}
 
 State = slabs.Slabs | Array
 
@@ -26,8 +27,9 @@ def check_size(statistic: Statistic, layout: Layout) -> None:
 def max_batch(layout: Layout, budget: int) -> int:
     if layout.columns > MAX_SLAB_COLUMNS:
         return budget // (4 * layout.rows)
-    fitting = budget // (64 * layout.rows)
-    return fitting if on_accelerator() else min(CPU_BATCH, max(32, fitting // 32 * 32) - 1)
+    if on_accelerator():
+        return budget // (160 * layout.rows)
+    return next(batch for rows, batch in CPU_BATCHES.items() if layout.rows <= rows)
 
 
 def prepare(ranks: Array) -> State:

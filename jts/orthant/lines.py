@@ -46,7 +46,9 @@ def map_lines(summarise: Callable[[Counts, Array], Any], lines: Lines, labels: A
 
     def along(line: Lines) -> Any:
         words = pack(take_rows(labels, line.rows), 1)[:, None]
-        in_word, within = (lax.population_count(w).astype(jnp.int32) for w in (words, words & earlier))
+        in_word, within = (
+            lax.population_count(w).astype(jnp.int32) for w in (words, words & earlier)
+        )
         counts = Counts(running_sum(in_word) - in_word, within, pool_before, pool_within)
         return summarise(counts, line.weights[..., None])
 
@@ -81,7 +83,9 @@ class LargestKS(Counting):
             moves = counts.x_within * sizes.total - counts.pool_within * sizes.n
             highest = jnp.where(starts_run, moves, -(2**29)).max(axis=1, keepdims=True)
             lowest = jnp.where(starts_run, moves, 2**29).min(axis=1, keepdims=True)
-            up, down = (sizes.gap(counts.x_before, counts.pool_before, m) for m in (highest, lowest))
+            up, down = (
+                sizes.gap(counts.x_before, counts.pool_before, m) for m in (highest, lowest)
+            )
             return up.maximum(down).only(starts_run.any(axis=1, keepdims=True)).max((0, 1))
 
         return sizes.fraction(map_lines(largest, state, labels))
