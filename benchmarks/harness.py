@@ -91,7 +91,7 @@ def time_peer(case: Case) -> tuple[float, Any]:
         (few, output), (more, _) = (seconds(partial(case.peer_by_count, k)) for k in (31, 95))
         return few + (more - few) / (95 - 31) * (999 - 31), output
     first, output = seconds(case.peer)
-    return warm_seconds(case.peer) if first < 5 else first, output
+    return warm_seconds(case.peer) if first < 15 else first, output
 
 
 def measure(case: Case) -> dict[str, Any]:

@@ -103,3 +103,9 @@ def test_exports_for_accelerators_without_a_callback(case):
         exported = jax.export.export(test, platforms=["cuda", "tpu"])(KEY, x, y)
     assert exported.platforms == ("cuda", "tpu")
     assert "callback" not in str(jax.make_jaxpr(test)(KEY, x, y))
+
+
+def test_traces_where_pairs_of_rows_outnumber_int32(case):
+    make, x, _, _ = case
+    rows = jax.ShapeDtypeStruct((70_001, x.shape[1]), x.dtype)
+    assert jax.eval_shape(lambda x, y: run(KEY, x, y, make()), rows, rows).pvalue.shape == ()

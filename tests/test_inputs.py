@@ -7,9 +7,11 @@ import pandas as pd
 import polars as pl
 import pytest
 import reference
+from scipy import stats
 from support import KEY, near, normal_pair
 
 import jts
+from jts.core.ranks import host_ranks
 
 X, Y = (sample.astype(float) for sample in normal_pair(40, 40, 3, shift=0.5))
 UNIT_FREE = [jts.DDKS(), jts.RDKS(), jts.Hotelling(), jts.NTK(), jts.Omnibus()]
@@ -90,6 +92,16 @@ def test_precision_that_jax_would_drop_is_kept():
     tiny = np.float32([[-0.0], [0.0], [1e-44], [2e-44], [-1e-44]])
     expected = reference.ddks(*np.split(tiny.astype(float), [2]))
     assert jax.jit(jts.ddks)(tiny[:2], tiny[2:]) == pytest.approx(expected)
+
+
+def test_long_columns_are_ranked_in_their_own_precision():
+    rng = np.random.default_rng(0)
+    noise = rng.normal(size=(60_000, 1))
+    floats = np.hstack([noise, 1e-13 * noise - 1, noise.round(), noise * 1e300])
+    for columns in (floats, rng.integers(-999, 999, noise.shape) + 2**62, noise > 0):
+        # Dense codes first, since SciPy would round large integers.
+        codes = [np.unique(column, return_inverse=True)[1] for column in columns.T]
+        assert (host_ranks(columns).T == stats.rankdata(codes, "min", axis=1) - 1).all()
 
 
 def test_a_function_gets_floats_in_the_shape_given():

@@ -7,6 +7,8 @@ from jax import Array, lax
 
 from jts.core.device import argsort
 
+PACKED_SORT_ROWS = 50_000
+
 
 def host_ranks(columns: np.ndarray) -> np.ndarray:
     """Ranks (N, d) concrete columns in their own precision."""
@@ -15,11 +17,30 @@ def host_ranks(columns: np.ndarray) -> np.ndarray:
     position = np.arange(len(columns), dtype=np.int32)
     starts_run = np.ones(len(columns), bool)
     for line, rank in zip(lines, ranks, strict=True):
-        order = line.argsort()
-        ascending = line[order]
+        order, ascending = _host_sort(line)
         np.not_equal(ascending[1:], ascending[:-1], out=starts_run[1:])
         rank[order] = np.maximum.accumulate(position * starts_run)
     return ranks.T
+
+
+def _host_sort(line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order and the sorted values."""
+    if len(line) < PACKED_SORT_ROWS:
+        order = line.argsort()
+        return order, line[order]
+    # A long argsort misses the cache. Sorting words of (leading bits, index) nearly orders the
+    # line, and a merge sort then mends the few places where those bits were equal.
+    bits, index_mask = line.astype(np.float64).view(np.int64), 2 ** len(line).bit_length() - 1
+    bits ^= bits >> 63 & np.iinfo(np.int64).max
+    bits &= ~index_mask
+    bits |= np.arange(len(line))
+    bits.sort()
+    order = bits & index_mask
+    ascending = line[order]
+    if (ascending[1:] < ascending[:-1]).any():
+        mended = ascending.argsort(kind="stable")
+        return order[mended], ascending[mended]
+    return order, ascending
 
 
 def sort_lines(lines: Array) -> tuple[Array, Array]:

@@ -39,8 +39,8 @@ class Forms(NamedTuple):
         n = count_x(labels).astype(self.pairs.dtype)
         m = len(labels) - n
         # The indicators of x and y are affine in w, so the one product gives their sums too.
-        within_x = (self.pairs * m**2 + 2 * m * self.margins + self.total) / len(labels) ** 2
-        within_y = (self.pairs * n**2 - 2 * n * self.margins + self.total) / len(labels) ** 2
+        within_x = (self.pairs * m**2 + 2 * m * self.margins + self.total) / len(labels) ** 2.0
+        within_y = (self.pairs * n**2 - 2 * n * self.margins + self.total) / len(labels) ** 2.0
         return self.pairs + within_x / jnp.maximum(n - 1, 1) + within_y / jnp.maximum(m - 1, 1)
 
 

@@ -29,7 +29,7 @@ class Omnibus(Fused):
 
     It fuses fourteen parts: for shifts, spread, tails and shape, for correlations, and for clumps,
     modes and other local changes. The pooled rows decide how much each counts. It ignores units and
-    offsets, takes continuous, discrete and image data, and costs about 1,000 N a labelling.
+    offsets, takes continuous, discrete and image data, and its cost is linear in N.
 
     `result.statistic` is the log of the parts' weighted mean 1 / p. It measures evidence, not
     distance: report `jts.ddks` or `jts.Energy()` for that. `result.evidence` has each part's p.

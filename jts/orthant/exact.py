@@ -40,7 +40,10 @@ def largest_gaps(state: State, labels: Array, centres: Array) -> tuple[Gap, Gap]
     """The largest gap over those `centres` (row numbers) in x, and over those in y."""
     if isinstance(state, slabs.Slabs):
         return slabs.largest_gaps(state, labels, centres)
-    return occupied.largest_gaps(state, labels, centres)
+    if on_accelerator():
+        return occupied.largest_gaps(state, labels, centres)
+    # On a CPU a vmapped scatter is five times slower than its lanes one after another.
+    return jax.custom_batching.sequential_vmap(occupied.largest_gaps)(state, labels, centres)
 
 
 def size_counter(state: State, labels: Array) -> Callable[[Array], Array]:
