@@ -101,7 +101,7 @@ def test_long_columns_are_ranked_in_their_own_precision():
     for columns in (floats, rng.integers(-999, 999, noise.shape) + 2**62, noise > 0):
         # Dense codes first, since SciPy would round large integers.
         codes = [np.unique(column, return_inverse=True)[1] for column in columns.T]
-        assert (host_ranks(columns).T == stats.rankdata(codes, "min", axis=1) - 1).all()
+        assert (stats.rankdata(codes, "min", axis=1) - 1 == host_ranks(columns).T).all()
 
 
 def test_a_function_gets_floats_in_the_shape_given():
