@@ -11,7 +11,7 @@ from jax import Array
 from jts.core.device import matmul
 from jts.core.engine import Plan, count_extremes, evaluate_labellings
 from jts.core.frozen import Frozen, static
-from jts.core.statistic import Layout, Statistic, Trained, contrast
+from jts.core.statistic import Layout, Statistic, Trained, at_least_first, contrast
 from jts.neural.ensemble import Recipe, epoch_scores, fit_ensemble
 from jts.neural.networks import LOSSES
 from jts.neural.witness import ScoreGap
@@ -75,7 +75,8 @@ def run_curves(
     tested, scores, (gaps, losses) = evaluate_labellings(key, plan)
     assert isinstance(tested, _EpochGaps)
     count = partial(count_extremes, finite=plan.finite, name=tested.name)
-    tests = jax.vmap(count, in_axes=1)(gaps, tested.reaches_observed(scores, gaps, gaps))
+    extreme = at_least_first(gaps.T, tested.tolerance(scores, gaps)[:, None])
+    tests = jax.vmap(count)(gaps.T, extreme)
     allowed_above = jnp.floor(alpha * len(gaps) + 1e-4).astype(int)
     quantile = jnp.sort(gaps, axis=0, descending=True)[allowed_above]
     curves = TrainingCurves(tests.statistic, quantile, tests.pvalue, tested.train_loss, losses[0])
