@@ -46,6 +46,14 @@ def run(key, x, y, statistic, **options):
     return jts.permutation_test(key, x, y, statistic, n_permutations=19, **options)
 
 
+@pytest.fixture(scope="module", autouse=True)
+def quick_compilation():
+    """These programs are tiny, so optimising them takes far longer than running them."""
+    jax.config.update("jax_disable_most_optimizations", True)
+    yield
+    jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture(scope="module", params=STATISTICS)
 def case(request):
     make, d = STATISTICS[request.param]
