@@ -8,11 +8,12 @@ from jts.classical.histogram_kl import HistogramKL
 from jts.classical.hotelling import Hotelling
 from jts.classical.marginal_ks import MarginalKS
 from jts.classical.sliced_wasserstein import SlicedWasserstein
+from jts.core.contrast import contrast
 from jts.core.designs import Clusters, Paired, Strata
 from jts.core.device import formulation
 from jts.core.frozen import static
 from jts.core.result import TestResult
-from jts.core.statistic import Layout, Statistic, Trained, contrast
+from jts.core.statistic import Layout, Statistic, Trained
 from jts.explanation.explain import explain
 from jts.explanation.result import Explanation, Region
 from jts.fusion.fuse import Fuse

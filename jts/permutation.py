@@ -6,9 +6,9 @@ from jax.sharding import Mesh
 from jts.core.designs import Design
 from jts.core.engine import plan_test, run_test
 from jts.core.function import StatisticLike
+from jts.core.keys import check_key
 from jts.core.result import TestResult
 from jts.core.samples import SampleLike, read_samples
-from jts.core.statistic import check_key
 from jts.omnibus.statistic import Omnibus
 
 DEFAULT_STATISTIC = Omnibus()

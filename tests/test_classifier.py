@@ -15,8 +15,9 @@ from scipy import special
 from support import KEY, holds_level, normal_pair
 
 import jts
-from jts.core.labellings import Grouping, hold_out
-from jts.core.statistic import split_key
+from jts.core.hold_out import hold_out
+from jts.core.keys import split_key
+from jts.core.labellings import Grouping
 from jts.neural.features import ColumnScaler
 from jts.neural.networks import symmetric_network
 from jts.neural.screen import relevance

@@ -10,7 +10,8 @@ from support import KEY
 from jts.vae import MLP, VAE, Bernoulli, Gaussian, bernoulli_divergence, gaussian_divergence
 from jts.vae.memory import count_numbers
 from jts.vae.model import Autoencoder
-from jts.vae.repeats import find_repeats
+from jts.core.ranks import equal_row_ids
+from jts.vae.coupled import _chosen_shares
 from jts.vae.scaling import standard_scaling, unit_scaling
 
 RNG = np.random.default_rng(0)
@@ -97,5 +98,5 @@ def test_equal_rows_share_their_weight():
     rows = RNG.integers(-1, 2, (60, 3)) * RNG.choice([-1.0, 1.0], (60, 3))  # with both zeros
     chosen = RNG.random(60) < 0.3
     equal = (rows[:, None] == rows).all(axis=-1)
-    shares = jax.jit(lambda rows: find_repeats(rows).shares(chosen))(rows)
+    shares = jax.jit(lambda rows: _chosen_shares(equal_row_ids(rows), chosen))(rows)
     np.testing.assert_allclose(shares, equal @ chosen.astype(int) / equal.sum(axis=1), rtol=1e-6)

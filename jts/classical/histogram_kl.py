@@ -2,11 +2,12 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from jts.core.device import argsort
+from jts.core.contrast import count_x
+from jts.core.ranks import equal_row_ids
 from jts.core.scaling import standardise
-from jts.core.statistic import Layout, Statistic, count_x
+from jts.core.statistic import Layout, Statistic
 from jts.orthant.grid import count_type
 
 SCOTT = 3.49
@@ -17,8 +18,8 @@ class HistogramKL(Statistic):
     """KL(p, q) = sum p log(p / q), over the bins that hold a pooled row.
 
     Bins start at each column's pooled minimum and have Scott's width, 3.49 sd N^(-1 / (d + 2)).
-    Each sample gets half a row more in each occupied bin, which keeps the value finite. After d
-    sorts a labelling costs N. At high d every row has a bin of its own, and the test no power.
+    Each sample gets half a row more in each occupied bin, which keeps the value finite. After one
+    sort a labelling costs N. At high d every row has a bin of its own, and the test no power.
 
     >>> import jts
     >>> float(jts.HistogramKL()([0, 1, 9], [0, 1, 9]))
@@ -34,13 +35,7 @@ class HistogramKL(Statistic):
         columns = standardise(pooled)
         rows, d = columns.shape
         slabs = ((columns - columns.min(axis=0)) * rows ** (1 / (d + 2)) / SCOTT).astype(jnp.uint32)
-
-        def sort_by(order: Array, column: Array) -> tuple[Array, None]:
-            return order[argsort(column[order])], None
-
-        order = lax.scan(sort_by, jnp.arange(rows, dtype=jnp.int32), slabs.T)[0]
-        opens_bin = (slabs[order] != jnp.roll(slabs[order], 1, axis=0)).any(axis=1).at[0].set(False)
-        bins = jnp.zeros_like(order).at[order].set(jnp.cumsum(opens_bin, dtype=jnp.int32))
+        bins = equal_row_ids(slabs)
         return bins, jnp.bincount(bins, length=rows).astype(columns.dtype)[:, None]
 
     def evaluate(self, state: tuple[Array, Array], labels: Array) -> Array:

@@ -7,9 +7,10 @@ scatter, T^2 = (N - 2) V / (1 - V), so one decomposition serves every labelling.
 import jax.numpy as jnp
 from jax import Array
 
+from jts.core.contrast import contrast, count_x
 from jts.core.device import matmul
 from jts.core.scaling import standardise
-from jts.core.statistic import Layout, Statistic, contrast, count_x
+from jts.core.statistic import Layout, Statistic
 
 
 class Hotelling(Statistic):

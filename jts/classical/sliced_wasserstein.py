@@ -4,11 +4,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jts.core.contrast import count_x
 from jts.core.device import matmul
 from jts.core.frozen import check_count, static
 from jts.core.ranks import sort_lines
 from jts.core.scaling import centre
-from jts.core.statistic import Layout, Statistic, count_x
+from jts.core.statistic import Layout, Statistic
 from jts.orthant.lines import Counts, Lines, in_words, line_batch, map_lines
 
 MAX_PROJECTED = 2**28  # rows times directions

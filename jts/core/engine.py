@@ -13,16 +13,18 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jts.core.designs import MAX_PERMUTATIONS, Clusters, Design
-from jts.core.device import even_split, map_tiles, memory_budget
+from jts.core.device import memory_budget
 from jts.core.frozen import Frozen, check_count, static
 from jts.core.function import as_statistic
+from jts.core.keys import split_key
 from jts.core.labellings import Grouping, arrange_units
 from jts.core.mesh import check_mesh, spread
 from jts.core.pool import pool_samples
 from jts.core.progress import with_progress
 from jts.core.result import TestResult, share
 from jts.core.samples import Sample
-from jts.core.statistic import Layout, Statistic, Trained, set_up, split_key
+from jts.core.statistic import Layout, Statistic, Trained, set_up
+from jts.core.tiles import even_split, map_tiles
 
 PROGRESS_STEPS = 20
 

@@ -14,7 +14,8 @@ from jax.typing import ArrayLike
 from jts.core.device import on_accelerator, running_sum
 from jts.core.frozen import Frozen, static
 from jts.core.pool import default_float
-from jts.core.statistic import Layout, Statistic, rounding_error, typical_size
+from jts.core.statistic import Layout, Statistic
+from jts.core.ties import rounding_error, typical_size
 
 StatisticLike = Statistic | Callable[[Array, Array], ArrayLike]
 

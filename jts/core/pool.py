@@ -14,7 +14,7 @@ from jax import Array
 
 from jts.core.frozen import Frozen, is_traced
 from jts.core.ranks import column_ranks, host_ranks
-from jts.core.samples import Sample
+from jts.core.samples import Sample, SampleLike, read_samples
 
 View = Literal["values", "centred", "ranks"]
 """Floats as given; floats less an offset per column; or (N, d) int32 counts of smaller values."""
@@ -49,6 +49,17 @@ def pool_samples(samples: list[Sample], reads: Any) -> Pool:
         for view, rows in pool.rows.items()
     }
     return Pool(jax.tree.map(shaped.get, reads), pool.finite, pool.offset)
+
+
+def read_new_rows(header: Sample, rows: SampleLike, offset: Any = None) -> Array:
+    """Rows to score, checked against the training rows' columns.
+
+    They are not pooled: a row's score must not depend on the others, nor on telling them apart.
+    """
+    _, sample = read_samples({"the training rows": header, "rows": rows})
+    values = (jnp if is_traced(sample.blocks) else np).hstack(sample.blocks)
+    values = values if offset is None else values - offset
+    return jnp.asarray(values, float).reshape(len(sample), *header.row_shape)
 
 
 def default_float() -> np.dtype:

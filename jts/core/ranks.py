@@ -6,6 +6,7 @@ import numpy as np
 from jax import Array, lax
 
 from jts.core.device import argsort
+from jts.core.keys import scramble
 
 PACKED_SORT_ROWS = 50_000
 
@@ -63,6 +64,21 @@ def uniform_scores(ranks: Array) -> Array:
     rows = len(ranks)
     tied = jax.vmap(lambda line: jnp.bincount(line, length=rows)[line], 1, 1)(ranks)
     return (ranks + tied / 2) / rows
+
+
+def equal_row_ids(rows: Array) -> Array:
+    """Numbers (N, d) rows from 0 so that equal ones share a number: O(Nd + N log N).
+
+    Sorting by a 64-bit hash puts equal rows side by side.
+    """
+    words = lax.bitcast_convert_type(jnp.where(rows == 0, 0, rows), jnp.uint32)
+    words = words.reshape(len(rows), -1)
+    salts = np.random.default_rng(0).integers(2**32, size=(2, 1, words.shape[1]), dtype=np.uint32)
+    low, high = scramble(words + salts).sum(axis=-1, dtype=jnp.uint32)
+    order = argsort(low)
+    order = order[argsort(high[order])]
+    differs = (words[order] != words[jnp.roll(order, 1)]).any(axis=1).at[0].set(False)
+    return jnp.zeros_like(order).at[order].set(jnp.cumsum(differs, dtype=jnp.int32))
 
 
 def _integer_keys(values: Array) -> Array:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax.numpy as jnp
@@ -30,8 +30,12 @@ class Sample:
         return len(self.blocks[0])
 
     def take(self, rows: Any) -> "Sample":
-        blocks = tuple(block[rows] for block in self.blocks)
-        return Sample(blocks, self.row_shape, self.names, self.time_types)
+        return replace(self, blocks=tuple(block[rows] for block in self.blocks))
+
+    @property
+    def header(self) -> "Sample":
+        """No rows: only the shape, names and types, to check later rows against."""
+        return replace(self, blocks=())
 
     def columns(self) -> list[Any]:
         return [block[:, j] for block in self.blocks for j in range(block.shape[1])]

@@ -1,4 +1,4 @@
-"""Puts pooled columns on one scale, without labels."""
+"""Puts pooled columns on one scale and finds their leading axes, without labels."""
 
 import math
 
@@ -6,8 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jts.core.device import matmul
 from jts.core.ranks import sort_lines
-from jts.core.statistic import typical_size
+from jts.core.ties import typical_size
 
 MEDIAN_ROWS, FITTING_ROWS = 127, 8192
 TYPICAL_NORMAL = 0.53  # the geometric mean of |z|
@@ -41,6 +42,19 @@ def bulk(rows: Array) -> tuple[Array, Array]:
     typical = jnp.minimum(typical, jnp.where(quartile > 0, quartile, jnp.inf))
     unit = jnp.where(typical > 0, typical / TYPICAL_NORMAL, jnp.inf)
     return middle.reshape(rows.shape[1:]), unit.reshape(rows.shape[1:])
+
+
+def leading_subspace(key: Array, rows: Array, count: int, steps: int) -> Array:
+    """An orthonormal (d, count) basis near the leading principal axes of centred rows.
+
+    Subspace iteration is linear in d, where an eigensolver is cubic.
+    """
+
+    def iterate(basis: Array, _: None) -> tuple[Array, None]:
+        return jnp.linalg.qr(matmul(rows.T, matmul(rows, basis)))[0], None
+
+    start = jax.random.uniform(key, (rows.shape[1], count), rows.dtype, -1, 1)
+    return jax.lax.scan(iterate, start, length=steps)[0]
 
 
 def thin(rows: Array, most: int) -> Array:

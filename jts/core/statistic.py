@@ -5,7 +5,6 @@ Relabelling does not change the pooled sample. So a statistic does what ignores 
 """
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar
@@ -16,9 +15,12 @@ from jax import Array
 
 from jts.core.designs import Design
 from jts.core.frozen import Frozen
-from jts.core.labellings import Grouping, hold_out, shuffled_rows
+from jts.core.hold_out import hold_out
+from jts.core.keys import check_key, split_key
+from jts.core.labellings import Grouping, shuffled_rows
 from jts.core.pool import pool_samples
-from jts.core.samples import SampleLike, read_samples
+from jts.core.samples import Sample, SampleLike, read_samples
+from jts.core.ties import at_least_first, rounding_error
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,10 @@ class Layout:
     row_shape: tuple[int, ...]
     paired: bool = False  # pooled rows i and i + n are partners
     fixed_sizes: bool = True  # every labelling calls exactly n rows x
+
+    @classmethod
+    def of(cls, x: Sample, y: Sample) -> "Layout":
+        return cls(len(x), len(y), x.row_shape)
 
     @property
     def rows(self) -> int:
@@ -119,7 +125,7 @@ class Statistic(Frozen):
     def __call__(self, x: SampleLike, y: SampleLike, *, key: Array | None = None) -> Array:
         """The value on x, (n, ...), and y, (m, ...). With a test's key, it is that test's value."""
         samples = read_samples({"x": x, "y": y})
-        layout = Layout(len(samples[0]), len(samples[1]), samples[0].row_shape)
+        layout = Layout.of(*samples)
         bound = self.bind(layout)
         if key is None and bound.random:
             raise TypeError(f"{self.name} is random: call it as statistic(x, y, key=key).")
@@ -142,71 +148,6 @@ class Trained(Statistic):
     def train(self, key: Array, rows: Any, labels: Array) -> Statistic:
         """Learns from rows and their (k,) labels. Returns the statistic for the other rows."""
         raise NotImplementedError
-
-
-def count_x(labels: Array) -> Array:
-    """How many rows each labelling calls x."""
-    # XLA widens a sum's whole input in memory first, so the first stage stays in bytes.
-    whole = len(labels) // 32 * 32
-    blocks = labels[:whole].reshape(whole // 32, 32, *labels.shape[1:]).sum(axis=1, dtype=jnp.uint8)
-    return blocks.sum(axis=0, dtype=jnp.int32) + labels[whole:].sum(axis=0, dtype=jnp.int32)
-
-
-def contrast(labels: Array, dtype: Any = float) -> Array:
-    """Weights of 1/n on x and -1/m on y, so that `features.T @ contrast` is the gap in means."""
-    n = count_x(labels).astype(dtype)
-    return jnp.where(labels, 1 / n, -1 / (len(labels) - n))
-
-
-def packed_contrast(labels: Array, dtype: Any) -> tuple[Array, Callable[[Array], Array]]:
-    """Signs, which take a quarter of the memory of weights, and a map from a tile of them to those.
-
-    A sign of zero, as in padding, gets no weight.
-    """
-    n = count_x(labels).astype(dtype)
-
-    def weights(signs: Array) -> Array:
-        return signs * jnp.where(signs > 0, 1 / n, 1 / (len(labels) - n))
-
-    return jnp.where(labels, jnp.int8(1), jnp.int8(-1)), weights
-
-
-def at_least_first(scores: Array, tolerance: Any) -> Array:
-    """Which scores reach the first along the last axis, within its tolerance. NaN does."""
-    return ~(scores < (scores - tolerance)[..., :1])
-
-
-def rounding_error(scores: Array) -> Array:
-    """A few dozen roundings at the size of each score, or of a typical one if that is larger."""
-    if not jnp.issubdtype(scores.dtype, jnp.floating):
-        return jnp.zeros_like(scores)
-    sizes = jnp.where(jnp.isfinite(scores), jnp.abs(scores), 0)
-    return 32 * jnp.finfo(scores.dtype).eps * jnp.maximum(sizes, typical_size(sizes))
-
-
-def typical_size(values: Array) -> Array:
-    """The geometric mean of the non-zero sizes along the last axis: robust, and with no sort."""
-    sizes = jnp.where(jnp.isfinite(values), jnp.abs(values), 0)
-    logs = jnp.log(jnp.where(sizes > 0, sizes, 1)).sum(axis=-1, keepdims=True)
-    counted = (sizes > 0).sum(axis=-1, keepdims=True)
-    return jnp.where(counted > 0, jnp.exp(logs / jnp.maximum(counted, 1)), 0)
-
-
-def check_key(key: Any) -> Array:
-    """Accepts one typed or legacy JAX key."""
-    dtype, shape = getattr(key, "dtype", None), getattr(key, "shape", None)
-    typed = dtype is not None and jnp.issubdtype(dtype, jax.dtypes.prng_key) and shape == ()
-    if not typed and not (dtype == jnp.uint32 and shape in ((2,), (4,))):
-        given = repr(key) if shape is None else f"an array of shape {shape}"
-        raise TypeError(f"key must be one JAX key, such as jax.random.key(0), not {given}.")
-    return key
-
-
-def split_key(key: Array) -> dict[str, Array]:
-    """The independent keys of one test, by purpose."""
-    purposes = ("shuffle", "prepare", "labellings", "hold out", "train")
-    keys = jax.random.split(key if key.shape == () else jax.random.wrap_key_data(key), 5)
-    return dict(zip(purposes, keys, strict=True))
 
 
 def set_up(

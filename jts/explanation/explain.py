@@ -12,10 +12,10 @@ from jts.classical.marginal_ks import MarginalKS
 from jts.core.designs import Design
 from jts.core.engine import Plan, evaluate_labellings, plan_test
 from jts.core.frozen import is_traced
+from jts.core.keys import check_key
 from jts.core.pool import pool_samples
 from jts.core.samples import Sample, SampleLike, read_samples
 from jts.core.scaling import standardise
-from jts.core.statistic import check_key
 from jts.explanation import scores
 from jts.explanation.region import find_region
 from jts.explanation.result import LEVEL, Explanation, Region

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.core.statistic import contrast
+from jts.core.contrast import contrast
 
 SLABS = 64
 MAX_BOUNDED = 3  # columns

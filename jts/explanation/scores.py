@@ -7,10 +7,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.core.device import map_tiles, matmul, tile_rows
+from jts.core.contrast import count_x
+from jts.core.device import matmul
 from jts.core.ranks import uniform_scores
 from jts.core.result import share
-from jts.core.statistic import Layout, Statistic, count_x
+from jts.core.statistic import Layout, Statistic
+from jts.core.tiles import map_tiles, tile_rows
 from jts.omnibus import columns
 from jts.omnibus.features import feature_gaps
 

@@ -15,7 +15,8 @@ from jax import Array, lax
 
 from jts.core.ranks import sort_lines
 from jts.core.result import share
-from jts.core.statistic import Statistic, at_least_first
+from jts.core.statistic import Statistic
+from jts.core.ties import at_least_first
 
 TAIL = 0.15  # of the labellings
 CENSORED = 2  # the largest scores count as the next one, so that they cannot widen their own scale

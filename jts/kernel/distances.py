@@ -10,7 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.core.device import even_split, in_tiles, matmul, on_accelerator
+from jts.core.device import matmul, on_accelerator
+from jts.core.tiles import even_split, in_tiles
 
 DIRECT_COLUMNS = 16  # up to here, differences are as fast as a product, and more accurate
 STORED_DIFFERENCES = 2**19

@@ -25,7 +25,6 @@ class Energy(KernelStatistic):
     """
 
     unbiased: bool = static(default=False)
-    landmarks: int | None = static(default=None)
 
     def kernel(self, settings: None, a: Array, b: Array) -> Array:
         # The lengths cancel in the form, and make the matrix positive semi-definite.

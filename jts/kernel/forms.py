@@ -12,8 +12,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.core.device import map_tiles, matmul, sum_over_rows, tile_rows
-from jts.core.statistic import count_x, packed_contrast
+from jts.core.contrast import Contrast, count_x, to_signs
+from jts.core.device import matmul
+from jts.core.tiles import map_tiles, sum_over_rows, tile_rows
 from jts.kernel.distances import sum_over_tiles
 
 Kernel = Callable[[Array, Array], Array]
@@ -45,14 +46,15 @@ class Forms(NamedTuple):
 
 
 def exact_forms(kernel: Kernel, points: Array, labels: Array) -> Forms:
-    signs, weigh = packed_contrast(labels, points.dtype)
+    signs, contrast = to_signs(labels), Contrast.of(labels, points.dtype)
 
     def tile(first: Any, second: Any, counted: Array) -> tuple[Array, ...]:
-        (a, on_a), (b, on_b) = ((rows, weigh(signs)) for rows, signs in (first, second))
+        (a, a_signs), (b, b_signs) = first, second
+        on_a, on_b = contrast.weights(a_signs), contrast.weights(b_signs)
 
         def one_kernel(block: Array) -> tuple[Array, ...]:
             block = jnp.where(counted, block, 0)
-            pairs = (on_a * matmul(block, on_b)).sum(axis=0)
+            pairs = (on_a * contrast.product(block, b_signs)).sum(axis=0)
             margins = matmul(block.sum(axis=1), on_a) + matmul(block.sum(axis=0), on_b)
             return 2 * pairs, margins, 2 * block.sum()[None], 2 * (block**2).sum()[None]
 
@@ -60,7 +62,7 @@ def exact_forms(kernel: Kernel, points: Array, labels: Array) -> Forms:
 
     def on_diagonal(rows: Array, signs: Array) -> Array:
         own = jax.vmap(lambda row: kernel(row[None], row[None])[:, 0, 0], out_axes=1)(rows)
-        return matmul(own, weigh(signs) ** 2)
+        return matmul(own, contrast.weights(signs) ** 2)
 
     pairs, margins, total, squares = sum_over_tiles(tile, (points, signs))
     diagonal = sum_over_rows(on_diagonal, points, signs, labels.shape[1])
@@ -119,11 +121,11 @@ def apply_gains(kernel: Kernel, points: Array, spectrum: Spectrum, gains: Array)
 
 def landmark_forms(kernel: Kernel, points: Array, filtered: Filtered, labels: Array) -> Forms:
     spectrum, gains, on_diagonal = filtered
-    signs, weigh = packed_contrast(labels, points.dtype)
+    signs, contrast = to_signs(labels), Contrast.of(labels, points.dtype)
 
     def sums(tile: tuple[Array, Array], signs: Array) -> tuple[Array, ...]:
-        (rows, own), weights = tile, weigh(signs)
-        embedded = matmul((kernel(rows, spectrum.landmarks) - spectrum.offset).mT, weights)
+        (rows, own), weights = tile, contrast.weights(signs)
+        embedded = contrast.product((kernel(rows, spectrum.landmarks) - spectrum.offset).mT, signs)
         return embedded, matmul(own.T, weights), matmul(own.T, weights**2)
 
     tiled = (points, on_diagonal.T)

@@ -45,7 +45,6 @@ class MMD(KernelStatistic):
 
     bandwidth: ArrayLike | None = None
     family: Literal["gaussian", "laplace"] = static(default="gaussian")
-    landmarks: int | None = static(default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -89,12 +88,10 @@ class MMDFuse(KernelStatistic):
     True
     """
 
-    landmarks: int | None = static(default=None)
-
     def bind(self, layout: Layout) -> Statistic:
         layout.require_rows(self, 2)
         super().bind(layout)
-        return _SizedFuse(self.landmarks, min(layout.n, layout.m))
+        return _SizedFuse(min(layout.n, layout.m), landmarks=self.landmarks)
 
     def settings(self, points: Array) -> list[Array]:
         ends = [

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jts.core.frozen import check_count
+from jts.core.frozen import check_count, static
 from jts.core.scaling import centre
 from jts.core.statistic import Layout, Statistic
 from jts.kernel.forms import Filtered, Forms, apply_gains, decompose, exact_forms, landmark_forms
@@ -22,21 +22,22 @@ class KernelState(NamedTuple):
 
 
 class KernelStatistic(Statistic):
-    """A subclass has a static field `landmarks`, and defines `kernel` and `evaluate`."""
+    """A subclass defines `kernel` and `evaluate`."""
 
     reads = "centred"
+    landmarks: int | None = static(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
-        if self.n_landmarks is not None:
-            check_count("landmarks", self.n_landmarks, 2, MAX_LANDMARKS)
+        if self.landmarks is not None:
+            check_count("landmarks", self.landmarks, 2, MAX_LANDMARKS)
 
     @property
     def n_landmarks(self) -> int | None:
-        return vars(self)["landmarks"]
+        return self.landmarks
 
     @property
     def random(self) -> bool:
-        return vars(self)["landmarks"] is not None
+        return self.landmarks is not None
 
     def points(self, pooled: Array) -> Array:
         return centre(pooled)

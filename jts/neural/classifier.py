@@ -15,9 +15,10 @@ from jax.typing import ArrayLike
 from jts.core.designs import Design
 from jts.core.engine import Plan, plan_test
 from jts.core.frozen import check_between, check_choice, check_count, is_traced, static
+from jts.core.keys import check_key
 from jts.core.pool import pool_samples
 from jts.core.samples import SampleLike, read_samples
-from jts.core.statistic import Layout, Statistic, Trained, check_key, set_up
+from jts.core.statistic import Layout, Statistic, Trained, set_up
 from jts.neural.curves import TrainingCurves, run_curves
 from jts.neural.ensemble import FOLDS, Ensemble, Recipe, fit_ensemble
 from jts.neural.networks import (
@@ -126,7 +127,7 @@ class Classifier(Trained):
         plan = plan_test(samples, self, n_permutations=1, design=design)
         ensemble = _fit(check_key(key), plan)
         offset = pool_samples(samples, self.reads).offset if self.standardise else None
-        return Witness(ensemble, offset, replace(samples[0], blocks=()))
+        return Witness(ensemble, offset, samples[0].header)
 
     def curves(
         self,

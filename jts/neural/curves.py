@@ -8,10 +8,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jts.core.contrast import contrast
 from jts.core.device import matmul
 from jts.core.engine import Plan, count_extremes, evaluate_labellings
 from jts.core.frozen import Frozen, static
-from jts.core.statistic import Layout, Statistic, Trained, at_least_first, contrast
+from jts.core.statistic import Layout, Statistic, Trained
+from jts.core.ties import at_least_first
 from jts.neural.ensemble import Recipe, epoch_scores, fit_ensemble
 from jts.neural.networks import LOSSES
 from jts.neural.witness import ScoreGap

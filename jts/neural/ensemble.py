@@ -20,10 +20,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jts.core.device import even_split, map_tiles, matmul, tile_rows
+from jts.core.contrast import contrast
+from jts.core.device import matmul
 from jts.core.frozen import Frozen, static
 from jts.core.scaling import thin
-from jts.core.statistic import contrast
+from jts.core.tiles import even_split, map_tiles, tile_rows
 from jts.neural.features import ColumnScaler, Summaries
 from jts.neural.networks import (
     LOSSES,

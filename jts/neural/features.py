@@ -2,13 +2,12 @@
 
 import math
 
-import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jts.core.device import matmul
 from jts.core.frozen import Frozen
-from jts.core.scaling import FITTING_ROWS, bulk, thin
+from jts.core.scaling import FITTING_ROWS, bulk, leading_subspace, thin
 
 BOUND = 8.0  # in standard deviations of a column's bulk
 LEAST_SPREAD = 0.25  # that of a fair coin: rarer values are not blown up
@@ -60,7 +59,8 @@ class Summaries(Frozen):
     @classmethod
     def fit(cls, key: Array, rows: Array) -> "Summaries":
         columns = thin(rows, FITTING_ROWS).reshape(-1, math.prod(rows.shape[1:]))
-        directions = _leading_directions(key, columns, min(COMPONENTS, columns.shape[1] // 2))
+        count = min(COMPONENTS, columns.shape[1] // 2)
+        directions = leading_subspace(key, columns, count, POWER_STEPS)
         summaries = _summarise(columns, directions)
         return cls(directions, Standardiser.fit(summaries, LEAST_SUMMARY_SPREAD))
 
@@ -76,18 +76,3 @@ def _bounded(rows: Array, middle: Array, unit: Array) -> Array:
 def _summarise(columns: Array, directions: Array) -> Array:
     length = jnp.sqrt(jnp.mean(columns**2, axis=1, keepdims=True))
     return jnp.hstack([matmul(columns, directions), length])
-
-
-def _leading_directions(key: Array, columns: Array, count: int) -> Array:
-    """Subspace iteration: linear in the number of columns, where an eigensolver is cubic."""
-
-    def refine(_: int, directions: Array) -> Array:
-        images = matmul(columns.T, matmul(columns, directions))
-        basis = jnp.zeros_like(images)
-        for j in range(count):
-            rest = images[:, j] - matmul(basis, matmul(images[:, j], basis))
-            basis = basis.at[:, j].set(rest * lax.rsqrt(jnp.sum(rest**2) + 1e-6))
-        return basis
-
-    start = jax.random.normal(key, (columns.shape[1], count), columns.dtype)
-    return lax.fori_loop(0, POWER_STEPS, refine, start)

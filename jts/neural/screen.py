@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jts.core.contrast import contrast
 from jts.core.device import matmul
 from jts.core.scaling import thin
-from jts.core.statistic import contrast
 
 # A row costs inputs^degree, so wider rows get fewer kinds of product.
 TRIPLES_UP_TO, PAIRS_UP_TO = 64, 512

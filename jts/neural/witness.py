@@ -4,13 +4,14 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
+from jts.core.contrast import contrast
 from jts.core.device import matmul
-from jts.core.frozen import Frozen, is_traced, static
-from jts.core.samples import Sample, SampleLike, read_samples
-from jts.core.statistic import Statistic, contrast
+from jts.core.frozen import Frozen, static
+from jts.core.pool import read_new_rows
+from jts.core.samples import Sample, SampleLike
+from jts.core.statistic import Statistic
 from jts.neural.ensemble import Ensemble
 
 
@@ -19,22 +20,11 @@ class Witness(Frozen):
 
     ensemble: Ensemble
     offset: Any  # of each column, subtracted in float64 as it was from the training rows
-    columns: Sample = static()  # no rows: only the shape, names and types to check against
+    header: Sample = static()
 
     def __call__(self, rows: SampleLike) -> Array:
         """The (k,) scores of k rows in the samples' own units. Frames are aligned by name."""
-        return _score(self.ensemble, read_new_rows(self.columns, rows, self.offset))
-
-
-def read_new_rows(columns: Sample, rows: SampleLike, offset: Any = None) -> Array:
-    """Rows to score, checked against the training rows' columns.
-
-    They are not pooled: a row's score must not depend on the others, nor on telling them apart.
-    """
-    _, sample = read_samples({"the training rows": columns, "rows": rows})
-    values = (jnp if is_traced(sample.blocks) else np).hstack(sample.blocks)
-    values = values if offset is None else values - offset
-    return jnp.asarray(values, float).reshape(len(sample), *columns.row_shape)
+        return _score(self.ensemble, read_new_rows(self.header, rows, self.offset))
 
 
 @jax.jit

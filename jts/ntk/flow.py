@@ -8,19 +8,17 @@ s = +-1, W = diag(1/n on x, 1/m on y) and W^(1/2) K W^(1/2) = V diag(l) V':
 """
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jts.core.contrast import contrast
 from jts.core.device import matmul
 from jts.core.frozen import Frozen, check_between, static
-from jts.core.pool import pool_samples
+from jts.core.pool import pool_samples, read_new_rows
 from jts.core.samples import Sample, SampleLike, read_samples
-from jts.core.statistic import contrast
-from jts.neural.witness import read_new_rows
 from jts.ntk.kernels import relu_kernel
 
 MAX_ROWS = 20_000
@@ -42,7 +40,7 @@ class Dynamics(Frozen):
     coefficients: Array
     modes: Array
     rows: Array
-    columns: Sample = static()  # no rows: only the shape, names and types to check against
+    header: Sample = static()
     kernel: Callable[[Array, Array], Array] = static()
 
     @property
@@ -56,7 +54,7 @@ class Dynamics(Frozen):
 
     def witness(self, rows: SampleLike, t: ArrayLike) -> Array:
         """f_t on k rows, of shape (*t.shape, k). Frames are aligned by name."""
-        cross = self.kernel(read_new_rows(self.columns, rows), self.rows)
+        cross = self.kernel(read_new_rows(self.header, rows), self.rows)
         gains = self._learnt(t) / jnp.where(self.eigenvalues > 0, self.eigenvalues, 1)
         return matmul(matmul(gains * self.coefficients, self.modes.T), cross.T)
 
@@ -97,7 +95,7 @@ def dynamics(
     rows = jnp.asarray(pool.rows)
     gram = jnp.where(pool.finite, kernel(rows, rows), jnp.nan)
     eigenvalues, coefficients, modes = _decompose(gram, jnp.arange(total) < len(samples[0]))
-    return Dynamics(eigenvalues, coefficients, modes, rows, replace(samples[0], blocks=()), kernel)
+    return Dynamics(eigenvalues, coefficients, modes, rows, samples[0].header, kernel)
 
 
 @jax.jit

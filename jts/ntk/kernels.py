@@ -10,10 +10,11 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jts.core.device import even_split, map_tiles, matmul, memory_budget
+from jts.core.device import matmul, memory_budget
 from jts.core.frozen import check_between, check_count
 from jts.core.pool import pool_samples
 from jts.core.samples import SampleLike, read_samples
+from jts.core.tiles import even_split, map_tiles
 from jts.neural.networks import row_scores
 
 

@@ -11,9 +11,10 @@ from typing import Any
 import jax.numpy as jnp
 from jax import Array
 
+from jts.core.contrast import count_x
 from jts.core.frozen import check_between, check_count, static
 from jts.core.scaling import standardise
-from jts.core.statistic import Layout, Statistic, count_x
+from jts.core.statistic import Layout, Statistic
 from jts.kernel.statistic import KernelState, KernelStatistic, log_mean_exp
 from jts.ntk.kernels import relu_kernel
 
@@ -43,7 +44,6 @@ class NTK(KernelStatistic):
 
     times: Any = (1.0, 10.0, 100.0)
     depth: int = static(default=2)
-    landmarks: int | None = static(default=None)
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -9,8 +9,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jts.core.device import matmul, sum_over_rows
-from jts.core.statistic import count_x, packed_contrast
+from jts.core.contrast import Contrast, count_x, to_signs
+from jts.core.tiles import sum_over_rows
 
 OVERWHELMING = 40
 CONSTANT = 1e-5  # a feature whose variance is this share of its mean square is only rounding
@@ -33,14 +33,14 @@ def feature_gaps(
     names, dtype, total = sorted(shapes), jax.tree.leaves(shapes)[0].dtype, len(labels)
     sizes = [math.prod(shapes[name].shape[1:]) for name in names]
 
-    signs, weigh = packed_contrast(labels, dtype)
+    signs, contrast = to_signs(labels), Contrast.of(labels, dtype)
     n = count_x(labels).astype(dtype)
 
     def sums(tile: Any, signs: Array) -> tuple[Array, ...]:
         built = features(tile)
         matrix = jnp.hstack([built[name].reshape(len(signs), -1) for name in names])
         matrix = jnp.where(signs[:, :1] != 0, matrix, 0).T
-        return matmul(matrix, weigh(signs)), *((matrix**k).sum(1, keepdims=True) for k in (1, 2))
+        return contrast.product(matrix, signs), *((matrix**k).sum(1, keepdims=True) for k in (1, 2))
 
     gap, first, second = sum_over_rows(sums, rows, signs, sum(sizes))
     mean, variance = first / total, second / total - (first / total) ** 2

@@ -8,12 +8,12 @@ from jax import Array
 
 from jts.core.device import matmul
 from jts.core.ranks import uniform_scores
-from jts.core.scaling import standardise
+from jts.core.scaling import leading_subspace, standardise
 from jts.omnibus.columns import normal_scores
 
 NARROW = 64  # columns. Wider data, such as images, is seen through its ranks and components
 FEW = 8  # columns. Up to here they serve as coordinates themselves
-COMPONENTS = 32
+COMPONENTS, SKETCHED, POWER_STEPS = 32, 48, 3
 FIT_ROWS = 2048
 CLIPPED_SHARE = 0.02
 
@@ -36,7 +36,7 @@ def embed(key: Array, ranks: Array, centred: Array | None) -> Geometry:
     normal = (normal - normal.mean(axis=0)) * (ranks.max(axis=0) > 0)
     if centred is None:
         values = (uniform - 0.5) * 12**0.5
-        spanned = matmul(values, _leading_subspace(key, values[:FIT_ROWS]))
+        spanned = matmul(values, leading_subspace(key, values[:FIT_ROWS], SKETCHED, POWER_STEPS))
     else:
         values = spanned = standardise(_clip_outliers(centred.reshape(ranks.shape), uniform))
 
@@ -61,13 +61,3 @@ def _clip_outliers(columns: Array, uniform: Array) -> Array:
     # A column that is constant but for its tails is left whole.
     margin = jnp.where(high > low, high / 4 - low / 4, jnp.inf)
     return jnp.clip(columns, low - margin, high + margin)
-
-
-def _leading_subspace(key: Array, rows: Array) -> Array:
-    """An orthonormal basis near the leading components, by power iteration from a random start."""
-
-    def iterate(basis: Array, _: None) -> tuple[Array, None]:
-        return jnp.linalg.qr(matmul(rows.T, matmul(rows, basis)))[0], None
-
-    start = jax.random.rademacher(key, (rows.shape[1], 3 * COMPONENTS // 2), rows.dtype)
-    return jax.lax.scan(iterate, start, length=3)[0]

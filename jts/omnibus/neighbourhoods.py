@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.core.device import map_tiles, matmul, tile_rows
+from jts.core.device import matmul
+from jts.core.tiles import map_tiles, tile_rows
 from jts.kernel.distances import squared_distances
 from jts.omnibus.features import Gaps, either, log_bayes_factor
 

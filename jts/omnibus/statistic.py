@@ -61,9 +61,9 @@ class Omnibus(Fused):
     def prepare(self, key: Array, pooled: tuple[Array, Array | None]) -> Pooled:
         geometry = embed(key, *pooled)
         lonely = neighbourhoods.loneliness(geometry.whitened[:, :24])
-        residuals, tightest = jnp.zeros_like(lonely)[:, None], jnp.ones_like(lonely[0])
+        residuals, slack = jnp.zeros_like(lonely)[:, None], jnp.ones_like(lonely[0])
         if pooled[1] is not None:
-            residuals, tightest = relations.residuals(pooled[1])
+            residuals, slack = relations.residuals(pooled[1])
         derived = jnp.column_stack([geometry.radius, lonely, residuals])
         local, clusters = neighbourhoods.fit(geometry.points), mixture.fit(geometry.points)
         rows = {
@@ -75,9 +75,7 @@ class Omnibus(Fused):
             "points": geometry.points,
             "derived": columns.normal_scores(uniform_scores(column_ranks(derived))),
         }
-        return Pooled(
-            rows, local, clusters, weights.part_weights(geometry, local, clusters, tightest)
-        )
+        return Pooled(rows, local, clusters, weights.part_weights(geometry, local, clusters, slack))
 
     def evaluate(self, state: Pooled, labels: Array) -> Array:
         def features(rows: dict[str, Array]) -> dict[str, Array]:

@@ -9,7 +9,6 @@ import math
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
 
 from jts.core.device import matmul
@@ -42,16 +41,14 @@ FLOOR = 0.008  # no part is ever switched off
 
 
 def part_weights(
-    geometry: Geometry, local: Neighbourhoods, clusters: Mixture, tightest: Array
+    geometry: Geometry, local: Neighbourhoods, clusters: Mixture, slack: Array
 ) -> Array:
-    table = np.array(list(LOG_WEIGHTS.values()), np.float32)
-    return (
-        jax.nn.softmax(matmul(jnp.asarray(table), _signs(geometry, local, clusters, tightest)))
-        + FLOOR
-    )
+    """`slack` is the variance that the tightest relation among the columns leaves."""
+    table = jnp.array(list(LOG_WEIGHTS.values()), jnp.float32)
+    return jax.nn.softmax(matmul(table, _signs(geometry, local, clusters, slack))) + FLOOR
 
 
-def _signs(geometry: Geometry, local: Neighbourhoods, clusters: Mixture, tightest: Array) -> Array:
+def _signs(geometry: Geometry, local: Neighbourhoods, clusters: Mixture, slack: Array) -> Array:
     """Each runs from 0 to 1, and turns at about what a Gaussian pool shows by chance."""
     rows, d = geometry.values.shape
     normal, values, variances = geometry.normal, geometry.values, geometry.variances
@@ -71,7 +68,7 @@ def _signs(geometry: Geometry, local: Neighbourhoods, clusters: Mixture, tightes
         1.2 * (dependence.pooled_evidence(dependence.coordinates(geometry)) - 2.8),
         5 * (tightest - 3.4),
         jnp.minimum((0.125 - clusters.border) / 0.012, (clusters.silhouette - 0.55) / 0.03),
-        -2 * jnp.log(jnp.abs(tightest) / 2e-3 + 1e-9),
+        -2 * jnp.log(jnp.abs(slack) / 2e-3 + 1e-9),
     ])  # fmt: skip
     skewed, heavy, correlated, clumped, clustered, tied = jax.nn.sigmoid(turns)
     # Strong factors are a trait of the data. It is weak correlation that hints at a change.

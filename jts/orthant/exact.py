@@ -5,8 +5,9 @@ from collections.abc import Callable
 import jax
 from jax import Array
 
-from jts.core.device import on_accelerator, tile_rows
+from jts.core.device import on_accelerator
 from jts.core.statistic import Layout, Statistic
+from jts.core.tiles import tile_rows
 from jts.orthant import occupied, slabs
 from jts.orthant.gaps import Gap
 

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jts.core.contrast import count_x
 from jts.core.pool import default_float
-from jts.core.statistic import Statistic, count_x
+from jts.core.statistic import Statistic
 
 RADIX = 2**28
 

@@ -13,7 +13,8 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.core.device import in_tiles, running_sum
+from jts.core.device import running_sum
+from jts.core.tiles import in_tiles
 from jts.orthant.gaps import Gap, Sizes
 
 WORD = 32  # bits

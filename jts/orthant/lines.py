@@ -11,9 +11,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.core.device import in_tiles, map_tiles, on_accelerator, running_sum, tile_rows
+from jts.core.device import on_accelerator, running_sum
 from jts.core.ranks import sort_lines
 from jts.core.statistic import Layout
+from jts.core.tiles import in_tiles, map_tiles, tile_rows
 from jts.orthant.gaps import Counting, Fraction, Gap, Sizes
 from jts.orthant.grid import WORD, pack, take_rows
 

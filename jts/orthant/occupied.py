@@ -16,8 +16,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.core.device import in_tiles, on_accelerator, running_sum, tile_rows
-from jts.core.labellings import scramble
+from jts.core.device import on_accelerator, running_sum
+from jts.core.keys import scramble
+from jts.core.tiles import in_tiles, tile_rows
 from jts.orthant.gaps import Gap, Sizes
 from jts.orthant.grid import WORD, count_type, pack, take_rows
 

@@ -10,15 +10,18 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jts.core.designs import MAX_PERMUTATIONS
-from jts.core.device import map_tiles, memory_budget, on_accelerator, tile_rows
+from jts.core.device import memory_budget, on_accelerator
 from jts.core.engine import Schedule, count_extremes, each_index, map_indices
 from jts.core.frozen import check_count
 from jts.core.function import as_pytree
+from jts.core.keys import check_key
 from jts.core.pool import Pool, pool_samples
 from jts.core.ranks import column_ranks
 from jts.core.result import TestResult
 from jts.core.samples import SampleLike, read_samples
-from jts.core.statistic import Layout, at_least_first, check_key, rounding_error
+from jts.core.statistic import Layout
+from jts.core.ties import at_least_first, rounding_error
+from jts.core.tiles import map_tiles, tile_rows
 from jts.orthant import exact, grid
 from jts.orthant.ddks import DDKS
 from jts.orthant.occupied import MAX_DENSE

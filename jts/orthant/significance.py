@@ -7,12 +7,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.core.device import in_tiles, map_tiles, tile_rows
 from jts.core.frozen import Frozen, check_choice, static
 from jts.core.pool import pool_samples
 from jts.core.result import is_concrete, show
 from jts.core.samples import SampleLike, read_samples
 from jts.core.statistic import Layout
+from jts.core.tiles import in_tiles, map_tiles, tile_rows
 from jts.orthant import exact
 from jts.orthant.ddks import DDKS
 from jts.orthant.gaps import Gap
@@ -61,7 +61,7 @@ def ddks_significance(
     """
     check_choice("method", method, "hypergeometric", "binomial")
     samples = read_samples({"x": x, "y": y})
-    layout = Layout(len(samples[0]), len(samples[1]), samples[0].row_shape)
+    layout = Layout.of(*samples)
     exact.check_size(DDKS(), layout)
     if method == "binomial" and layout.rows > MAX_BINOMIAL_ROWS:
         raise ValueError(

@@ -15,7 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.core.device import argsort, in_tiles, map_tiles, tile_rows
+from jts.core.device import argsort
+from jts.core.tiles import in_tiles, map_tiles, tile_rows
 from jts.orthant import grid
 from jts.orthant.gaps import Gap, Sizes
 from jts.orthant.grid import WORD, pack

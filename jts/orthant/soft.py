@@ -5,12 +5,13 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jts.core.device import map_tiles, matmul, tile_rows
+from jts.core.contrast import contrast
+from jts.core.device import matmul
 from jts.core.frozen import check_between
 from jts.core.pool import pool_samples
 from jts.core.samples import SampleLike, read_samples
 from jts.core.scaling import standardise
-from jts.core.statistic import contrast
+from jts.core.tiles import map_tiles, tile_rows
 
 MAX_COLUMNS, MAX_ROWS = 10, 100_000
 MAXIMUM_TEMPERATURE = 0.1  # of the soft maximum over gaps, relative to that of the comparisons

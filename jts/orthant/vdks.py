@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
-from jts.core.device import tile_rows
 from jts.core.frozen import check_count, static
 from jts.core.statistic import Layout, Statistic
+from jts.core.tiles import tile_rows
 from jts.orthant import exact, grid
 from jts.orthant.ddks import Orthant
 from jts.orthant.gaps import Fraction, Gap, Sizes

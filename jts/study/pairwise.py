@@ -1,30 +1,34 @@
 """Distances and tests between all pairs of several samples."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
+from jax import Array, lax
 
-from jts.core.engine import plan_test, run_test
-from jts.core.frozen import Frozen, static
+from jts.core.engine import Plan, plan_test, run_test
+from jts.core.frozen import Frozen, is_traced, static
 from jts.core.function import StatisticLike, as_statistic
-from jts.core.labellings import random_order
+from jts.core.keys import check_key, random_order
 from jts.core.pool import pool_samples
 from jts.core.result import is_concrete
 from jts.core.samples import Sample, SampleLike, read_samples
 from jts.core.scaling import standardise
-from jts.core.statistic import check_key
+from jts.core.statistic import Statistic
 from jts.fusion.combine import Fused
 from jts.kernel.energy import Energy
 from jts.permutation import DEFAULT_STATISTIC
 
 EXACT_ENERGY_ROWS = 20_000  # in a pair; beyond this the distance uses landmarks
 LANDMARKS = 1024
+
+Pairs = tuple[tuple[int, int], ...]
 
 
 class PairwiseResult(Frozen):
@@ -92,29 +96,67 @@ def pairwise(
     k = len(read)
     if n_permutations is None:
         n_permutations = max(999, 20 * k * (k - 1) - 1)
-    scaled = _standardised(read) if isinstance(statistic, Fused) else None
+    pairs = _pairs_by_shape(read)
+    distances, pvalues = _test_pairs(key, read, pairs, statistic, n_permutations)
+    name = statistic.name
+    if isinstance(statistic, Fused):
+        large = 2 * max(map(len, read)) > EXACT_ENERGY_ROWS
+        energy = Energy(unbiased=True, landmarks=LANDMARKS if large else None)
+        distances, _ = _test_pairs(key, _standardised(read), pairs, energy, 1)
+        name = "standardised energy distance"
+    distance, pvalue, adjusted = _matrices(distances, pvalues, sum(pairs, ()))
+    return PairwiseResult(distance, pvalue, adjusted, tuple(named), name)
 
-    def test(key: Array, group: list[Sample], i: int, j: int, chosen: Any, count: int) -> Any:
-        if i != j:
-            return run_test(key, plan_test([group[i], group[j]], chosen, n_permutations=count))
-        half = len(group[i]) // 2
-        halves = [group[i].take(slice(half)), group[i].take(slice(half, None))]
-        plan = plan_test(halves, chosen, n_permutations=count)
-        key, rows = _shuffled(key, plan.rows)
-        return run_test(key, replace(plan, rows=rows))
 
-    distances, pvalues = [], []
-    pairs = list(itertools.combinations_with_replacement(range(k), 2))
-    for (i, j), pair_key in zip(pairs, jax.random.split(key, len(pairs)), strict=True):
-        result = test(pair_key, read, i, j, statistic, n_permutations)
-        pvalues.append(result.pvalue)
-        if scaled is not None:
-            large = len(read[i]) + len(read[j]) > EXACT_ENERGY_ROWS
-            energy = Energy(unbiased=True, landmarks=LANDMARKS if large else None)
-            result = test(pair_key, scaled, i, j, energy, 1)
-        distances.append(result.statistic)
-    name = statistic.name if scaled is None else "standardised energy distance"
-    return PairwiseResult(*_matrices(distances, pvalues), tuple(named), name)  # type: ignore[call-arg]
+def _pairs_by_shape(samples: list[Sample]) -> list[Pairs]:
+    """All (i, j) with i <= j, in groups that can share one compiled test."""
+    shapes = [tuple((block.shape, block.dtype) for block in sample.blocks) for sample in samples]
+    groups = defaultdict(list)
+    for i, j in itertools.combinations_with_replacement(range(len(samples)), 2):
+        groups[shapes[i], shapes[j], i == j].append((i, j))
+    return [tuple(group) for group in groups.values()]
+
+
+def _test_pairs(
+    key: Array, samples: list[Sample], groups: list[Pairs], statistic: Statistic, count: int
+) -> tuple[Any, ...]:
+    """The pairs' statistics and their p-values, each in pieces that follow `groups`."""
+
+    def test(i: Any, j: Any, x: Sample, y: Sample, halve: bool) -> tuple[Array, Array]:
+        if halve:
+            x, y = x.take(slice(len(x) // 2)), x.take(slice(len(x) // 2, None))
+        plan = plan_test([x, y], statistic, n_permutations=count)
+        return _test_pair(key, i, j, plan, halve)
+
+    def one_by_one(pairs: Pairs) -> list[tuple[Array, Array]]:
+        return [test(i, j, samples[i], samples[j], i == j) for i, j in pairs]
+
+    def in_a_loop(pairs: Pairs) -> list[tuple[Array, Array]]:
+        xs, ys = (_picker(samples, sorted(set(side))) for side in zip(*pairs, strict=True))
+        halve = pairs[0][0] == pairs[0][1]
+        return [lax.map(lambda ij: test(*ij, xs(ij[0]), ys(ij[1]), halve), jnp.array(pairs))]
+
+    # Inside a caller's jit, a Python loop would compile the test anew for every pair.
+    run = in_a_loop if all(is_traced(sample.blocks) for sample in samples) else one_by_one
+    return tuple(zip(*itertools.chain(*map(run, groups)), strict=True))
+
+
+def _picker(samples: list[Sample], among: list[int]) -> Callable[[Array], Sample]:
+    """A function from a traced position to its sample, for samples of one shape."""
+    stacked = jnp.stack([samples[i].blocks[0] for i in among])
+    return lambda i: replace(
+        samples[among[0]], blocks=(stacked[jnp.searchsorted(jnp.array(among), i)],)
+    )
+
+
+@partial(jax.jit, static_argnames="shuffle")
+def _test_pair(key: Array, i: Array, j: Array, plan: Plan, shuffle: bool) -> tuple[Array, Array]:
+    order_key, key = jax.random.split(jax.random.fold_in(jax.random.fold_in(key, i), j))
+    if shuffle:
+        order = random_order(order_key, plan.layout.rows)
+        plan = replace(plan, rows=jax.tree.map(lambda view: view[order], plan.rows))
+    result = run_test(key, plan)
+    return result.statistic, result.pvalue
 
 
 def _by_label(samples: Any) -> dict[Any, SampleLike]:
@@ -143,21 +185,14 @@ def _standardised(samples: list[Sample]) -> list[Sample]:
     return [whole.take(slice(end - len(s), end)) for s, end in zip(samples, ends, strict=True)]
 
 
-@jax.jit
-def _shuffled(key: Array, rows: Any) -> tuple[Array, Any]:
-    order_key, key = jax.random.split(key)
-    return key, jax.tree.map(lambda view: view[random_order(order_key, len(view))], rows)
-
-
-@jax.jit
-def _matrices(distances: list[Array], pvalues: list[Array]) -> tuple[Array, Array, Array]:
-    k = int((2 * len(pvalues)) ** 0.5)
-    first, second = np.triu_indices(k)
-    place = np.zeros((k, k), int)
-    place[first, second] = place[second, first] = np.arange(len(first))
-    raw, between = jnp.array(pvalues), np.flatnonzero(first != second)
+@partial(jax.jit, static_argnames="pairs")
+def _matrices(distances: Any, pvalues: Any, pairs: Pairs) -> tuple[Array, Array, Array]:
+    first, second = np.transpose(pairs)
+    place = np.zeros((first.max() + 1,) * 2, int)
+    place[first, second] = place[second, first] = np.arange(len(pairs))
+    raw, between = jnp.hstack(pvalues), np.flatnonzero(first != second)
     adjusted = raw.at[between].set(holm(raw[between]))
-    return jnp.array(distances)[place], raw[place], adjusted[place]
+    return jnp.hstack(distances)[place], raw[place], adjusted[place]
 
 
 def holm(pvalues: Array) -> Array:

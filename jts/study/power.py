@@ -18,10 +18,10 @@ from jts.core.device import memory_budget, on_accelerator
 from jts.core.engine import Plan, Schedule, each_index, map_indices, plan_test, run_test
 from jts.core.frozen import Frozen, check_between, check_count, is_traced, static
 from jts.core.function import StatisticLike, as_pytree, as_statistic
+from jts.core.keys import check_key
 from jts.core.mesh import check_mesh
 from jts.core.result import is_concrete, show
 from jts.core.samples import read_samples
-from jts.core.statistic import check_key
 
 ProblemLike = Callable[[Array, int], tuple[Any, Any]]
 

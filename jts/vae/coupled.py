@@ -11,6 +11,7 @@ the two decoded laws, which is the symmetric KL, over 2d, between the copies' la
 """
 
 import math
+from functools import partial
 from typing import Any, Literal
 
 import jax
@@ -18,15 +19,16 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jts.core.device import even_split, map_tiles, matmul, on_accelerator
+from jts.core.device import matmul, on_accelerator
 from jts.core.frozen import Frozen, check_between, check_count, static
+from jts.core.ranks import equal_row_ids
 from jts.core.statistic import Layout, Statistic
+from jts.core.tiles import even_split, map_tiles
 from jts.neural.training import train
 from jts.vae.likelihoods import Gaussian, Law
 from jts.vae.memory import backward_numbers, count_numbers, in_bytes
 from jts.vae.model import Autoencoder
 from jts.vae.refits import RefitDivergence, training_tolerance
-from jts.vae.repeats import Repeats, find_repeats
 from jts.vae.scaling import tame_tails
 from jts.vae.settings import VAE, check_vae
 
@@ -46,7 +48,7 @@ class PooledFit(Frozen):
     state: Any
     rows: Array
     posteriors: Gaussian
-    repeats: Repeats
+    row_ids: Array  # shared by equal rows
     key: Array  # of the batch order and the latent noise
     draws: Array
 
@@ -144,8 +146,8 @@ class VAEDivergence(Statistic):
             lambda rows: model.encode(fit.params, fit.state, rows)[0], rows, _batch_size(len(rows))
         )
         draws = jax.random.normal(keys[1], (self.n_draws, self.vae.latent_size), rows.dtype)
-        decoder, repeats = {"decoder": fit.params["decoder"]}, find_repeats(given)
-        shared = PooledFit(model, decoder, fit.state, rows, posteriors, repeats, keys[2], draws)
+        decoder, row_ids = {"decoder": fit.params["decoder"]}, equal_row_ids(given)
+        shared = PooledFit(model, decoder, fit.state, rows, posteriors, row_ids, keys[2], draws)
         return shared, _curvature(keys[3], shared)
 
     def evaluate(self, state: tuple[PooledFit, Array], labels: Array) -> Array:
@@ -161,7 +163,7 @@ class VAEDivergence(Statistic):
 
     def _copy(self, shared: PooledFit, curvature: Array, chosen: Array) -> Law:
         """Fine-tunes a copy on the chosen rows, and decodes the shared draws with it."""
-        weights = shared.repeats.shares(chosen).astype(shared.rows.dtype)
+        weights = _chosen_shares(shared.row_ids, chosen).astype(shared.rows.dtype)
         size = _batch_size(len(weights))
         steps = self.epochs * math.ceil(len(weights) / size)
         optimiser = optax.chain(
@@ -186,6 +188,15 @@ class VAEDivergence(Statistic):
 
 def _batch_size(rows: int) -> int:
     return even_split(rows, min(math.ceil(rows / LEAST_BATCHES), LARGEST_BATCH))
+
+
+def _chosen_shares(row_ids: Array, chosen: Array) -> Array:
+    """For each row, the share of its equals that are among the (N,) chosen.
+
+    As weights these give the chosen rows' empirical law, and depend on nothing but that law.
+    """
+    count = partial(jnp.bincount, row_ids, length=len(row_ids))
+    return count(chosen.astype(jnp.int32))[row_ids] / count()[row_ids]
 
 
 def _match_moments(draws: Array, posteriors: Gaussian, shares: Array) -> Array:

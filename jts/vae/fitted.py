@@ -11,9 +11,9 @@ from jax.typing import ArrayLike
 
 from jts.core.device import matmul
 from jts.core.frozen import Frozen, check_count, static
-from jts.core.pool import pool_samples
-from jts.core.samples import Sample, SampleLike, read_samples
-from jts.core.statistic import check_key
+from jts.core.keys import check_key
+from jts.core.pool import pool_samples, read_new_rows
+from jts.core.samples import SampleLike, read_samples
 from jts.neural.training import Fit
 from jts.vae.likelihoods import Bernoulli, Gaussian, Law
 from jts.vae.model import Autoencoder, check_rows
@@ -43,7 +43,7 @@ class FittedVAE(Frozen):
     scaling: Scaling
     latent_signal: Array
     offset: Any = None  # taken off the columns in their own precision, before the scaling
-    header: Any = static(default=None)  # the sample, less its rows
+    header: Any = static(default=None)
 
     @property
     def params(self) -> Any:
@@ -71,10 +71,7 @@ class FittedVAE(Frozen):
 
     def encode(self, rows: SampleLike) -> Gaussian:
         """The posterior of each of (k, ...) rows: `.mean` and `.variance`, (k, latent_size)."""
-        sample = read_samples({"the fitted sample": self.header, "rows": rows})[1]
-        pool = pool_samples([sample], self.model.vae.reads)
-        shift = 0.0 if self.offset is None else pool.offset - self.offset
-        return _encode(self, pool.rows, shift, pool.finite)
+        return _encode(self, read_new_rows(self.header, rows, self.offset))
 
     def decode(self, latents: ArrayLike) -> Law:
         """The law of a row for each of (k, latent_size) latents, flattened to (k, d).
@@ -116,8 +113,7 @@ def fit(key: Array, x: SampleLike, vae: VAE | None = None) -> FittedVAE:
     model = Autoencoder.of(VAE() if vae is None else vae, sample.row_shape)
     pool = pool_samples([sample], model.vae.reads)
     offset = pool.offset if model.vae.reads == "centred" else None
-    header = Sample((), sample.row_shape, sample.names, sample.time_types)
-    return replace(_fit(key, pool.rows, pool.finite, model), offset=offset, header=header)
+    return replace(_fit(key, pool.rows, pool.finite, model), offset=offset, header=sample.header)
 
 
 @jax.jit
@@ -134,9 +130,8 @@ def _fit(key: Array, given: Array, finite: Array, model: Autoencoder) -> FittedV
 
 
 @jax.jit
-def _encode(fitted: FittedVAE, rows: Array, shift: Array, finite: Array) -> Gaussian:
-    scaled = fitted.scaling.apply(rows.reshape(len(rows), -1) + shift)
-    scaled = jnp.where(finite, scaled, jnp.nan).astype(fitted.scaling.unit.dtype)
+def _encode(fitted: FittedVAE, rows: Array) -> Gaussian:
+    scaled = fitted.scaling.apply(rows.reshape(len(rows), -1)).astype(fitted.scaling.unit.dtype)
     return fitted.model.encode(fitted.params, fitted.training.state, scaled)[0]
 
 

@@ -7,11 +7,13 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jts.core.device import argsort, even_split, map_tiles, memory_budget
+from jts.core.device import argsort, memory_budget
 from jts.core.frozen import check_choice, check_count, static
+from jts.core.keys import check_key
 from jts.core.pool import pool_samples
 from jts.core.samples import SampleLike, read_samples
-from jts.core.statistic import Layout, Statistic, check_key
+from jts.core.statistic import Layout, Statistic
+from jts.core.tiles import even_split, map_tiles
 from jts.neural.training import Fit
 from jts.vae.model import Autoencoder, check_rows
 from jts.vae.settings import VAE, check_vae
