@@ -22,27 +22,15 @@ from jts.neural.features import ColumnScaler
 from jts.neural.networks import symmetric_network
 from jts.neural.screen import relevance
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 N, M, LEVEL_TRIALS, LEVEL_CASES = 15, 135, 200, 4
 BRIEF = jts.Classifier(epochs=12, learning_rate=0.05)
 LINEAR = (lambda key, rows: jnp.zeros(rows.shape[1], rows.dtype), lambda slope, rows: rows @ slope)
 
 
-def cheap_compilation():
-    """These programs are large and their inputs small: optimising costs more than it saves."""
-    options = {"xla_backend_optimization_level": 1, "xla_cpu_use_fusion_emitters": False}
-    try:
-        jax.jit(jnp.negative, compiler_options=options)(1)
-    except jax.errors.JaxRuntimeError:  # newer versions have dropped the second option
-        return {"xla_backend_optimization_level": 0}
-    return options
-
-
-quick_jit = partial(jax.jit, compiler_options=cheap_compilation())
-quick_test = quick_jit(partial(jts.permutation_test, n_permutations=39))
-
-
 def run(key, x, y, classifier=BRIEF, design=None):
-    return quick_test(key, x, y, classifier, design=design)
+    return jts.permutation_test(key, x, y, classifier, n_permutations=39, design=design)
 
 
 def null_pvalues(draw, n, m, classifier=BRIEF, design=None):
@@ -55,7 +43,7 @@ def null_pvalues(draw, n, m, classifier=BRIEF, design=None):
 def held_out(n, m, classifier):
     """The pooled indices of the tested rows of x, and of y."""
     spent = classifier.training_rows(jts.Layout(n, m, ()))
-    split = quick_jit(lambda key: hold_out(key, Grouping(np.arange(n + m) < n), n, spent)[1])
+    split = jax.jit(lambda key: hold_out(key, Grouping(np.arange(n + m) < n), n, spent)[1])
     kept = np.asarray(split(split_key(KEY)["hold out"]))
     return kept[kept < n], kept[kept >= n]
 
@@ -63,7 +51,7 @@ def held_out(n, m, classifier):
 def test_symmetric_start_is_zero_but_has_gradients():
     network, rows = symmetric_network(400), normal_pair(50, 1, 20)[0]
 
-    @quick_jit
+    @jax.jit
     def start():
         params = network.init(KEY, rows)
         slopes = jax.grad(lambda params: network.apply(params, rows).sum())(params)
@@ -100,7 +88,7 @@ def test_training_is_descent_on_the_balanced_loss(loss, slope):
         standardise=False,
     )
     rows, labels = np.vstack([x, y]), np.arange(25) < 5
-    learnt = quick_jit(lambda rows: classifier.train(KEY, rows, labels).ensemble(jnp.eye(3)))(rows)
+    learnt = jax.jit(lambda rows: classifier.train(KEY, rows, labels).ensemble(jnp.eye(3)))(rows)
     np.testing.assert_allclose(learnt, expected, rtol=1e-4)
 
 
@@ -119,7 +107,7 @@ def test_screen_matches_a_list_of_products(d, degree):
     prior = 1 / np.bincount(lengths)[lengths]
     posterior = prior * np.exp(gaps**2 / values.var(axis=1) / (1 / 25 + 1 / 35) / 2)
     expected = np.bincount([each[0] for each in products], posterior / posterior.sum())
-    shares, _ = quick_jit(relevance)(np.vstack([x, y]), np.arange(60) < 25)
+    shares, _ = jax.jit(relevance)(np.vstack([x, y]), np.arange(60) < 25)
     np.testing.assert_allclose(shares, expected, rtol=2e-3)
 
 
@@ -150,7 +138,7 @@ def test_level_with_clusters_of_unequal_sizes():
 def test_default_finds_a_three_way_interaction():
     # The power is near 0.85. One plain network has 0.2, and would pass once in a million runs.
     study = partial(jts.power, problem=jts.problems.HDGM(d=10), n=1000, n_trials=30)
-    assert quick_jit(study)(KEY, statistic=jts.Classifier()).power > 0.65
+    assert jax.jit(study)(KEY, statistic=jts.Classifier()).power > 0.65
 
 
 def test_units_and_offsets_change_nothing():
@@ -164,7 +152,7 @@ def test_units_and_offsets_change_nothing():
 def test_vast_outliers_leave_the_bulk_its_spread():
     rows = normal_pair(200, 1, 1)[0]
     rows[:10] = 1e30
-    scaled = quick_jit(lambda rows: ColumnScaler.fit(rows)(rows))(rows)
+    scaled = jax.jit(lambda rows: ColumnScaler.fit(rows)(rows))(rows)
     assert 0.2 < np.std(np.asarray(scaled)[10:]) < 1
 
 
@@ -186,7 +174,7 @@ def test_a_diverged_fit_has_no_pvalue(rate):
 def test_tested_rows_do_not_shape_the_witness():
     pool = np.vstack(normal_pair(N, M, 3, shift=1))
     in_x, in_y = held_out(N, M, BRIEF)
-    score = quick_jit(lambda z: BRIEF.fit(KEY, z[:N], z[N:])(pool))
+    score = jax.jit(lambda z: BRIEF.fit(KEY, z[:N], z[N:])(pool))
     scores, changed = np.asarray(score(pool)), pool.copy()
     changed[in_x], changed[in_y] = -2 * pool[in_x], pool[in_y] / 3
     np.testing.assert_array_equal(score(changed), scores)
@@ -215,7 +203,7 @@ def test_curves_end_at_the_test():
     classifier = replace(jts.Classifier.paper(width=8, epochs=5), train_share=0.5)
     x, y = normal_pair(70, 50, 2, shift=1)
 
-    @quick_jit
+    @jax.jit
     def everything(rate):
         tuned = replace(classifier, learning_rate=rate)
         return (

@@ -10,6 +10,8 @@ import jts
 from jts.core.engine import run_test
 from jts.core.function import as_statistic
 
+pytestmark = pytest.mark.usefixtures("quick_compilation")
+
 
 def mean_gap(a, b):
     return jnp.abs(a.mean(axis=0) - b.mean(axis=0)).max()
@@ -44,14 +46,6 @@ STATISTICS = {
 
 def run(key, x, y, statistic, **options):
     return jts.permutation_test(key, x, y, statistic, n_permutations=19, **options)
-
-
-@pytest.fixture(scope="module", autouse=True)
-def quick_compilation():
-    """These programs are tiny, so optimising them takes far longer than running them."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", False)
 
 
 @pytest.fixture(scope="module", params=STATISTICS)

@@ -11,9 +11,8 @@ from support import KEY, holds_level, normal_pair
 
 import jts
 import jts.plot
-from jts.core.engine import run_test
 from jts.explanation.scores import adjust_pairs, step_down
-from jts.study.pairwise import holm
+from jts.study.pairwise import _test_pair, holm
 
 
 def explain_many(xs, ys):
@@ -108,15 +107,26 @@ def test_holm_equals_its_definition():
 def test_pairwise_matches_single_calls_and_compiles_once_for_each_shape():
     rng = np.random.default_rng(0)
     samples = [np.sort(rng.normal(shift, size=42)) for shift in (0, 0, 3, 6, 9, 12, 15, 18)]
-    before = run_test._cache_size()
+    before = _test_pair._cache_size()
     result = jts.pairwise(KEY, samples, jts.MarginalKS())
-    assert run_test._cache_size() - before == 2
+    assert _test_pair._cache_size() - before == 2
     assert (
         result.distance[2, 0] == result.distance[0, 2] == jts.MarginalKS()(samples[0], samples[2])
     )
     rejected = np.array(result.adjusted_pvalue, float) <= 0.05
     assert rejected[2:, 0].all() and not rejected[0, 1]
     assert np.diag(result.distance).max() < 0.6  # halves in the given order would be 1 apart
+
+
+def test_pairwise_under_jit_gives_the_same_table_from_a_program_of_fixed_size():
+    rng = np.random.default_rng(0)
+    samples = [np.float32(rng.normal(k / 4, size=20 + k % 2)) for k in range(12)]
+    table = jax.jit(lambda samples: jts.pairwise(KEY, samples, jts.Hotelling(), n_permutations=99))
+    few, many = (table.lower(samples[:k]).as_text().count("call @_test_pair") for k in (4, 12))
+    assert 0 < few == many
+    alike, expected = table(samples[::2]), table.__wrapped__(samples[::2])
+    np.testing.assert_allclose(alike.distance, expected.distance, atol=1e-3)
+    np.testing.assert_array_equal(alike.pvalue, expected.pvalue)
 
 
 def test_pairwise_gives_a_fused_statistic_a_comparable_distance():

@@ -1,5 +1,7 @@
 """Kernel statistics against dcor and NumPy, and fusion."""
 
+import itertools
+
 import dcor
 import jax
 import jax.numpy as jnp
@@ -10,6 +12,7 @@ from scipy.special import logsumexp
 from support import FORMULATIONS, KEY, holds_level, many_pvalues, near, normal_pair
 
 import jts
+from jts.core.contrast import Contrast, to_signs
 from jts.fusion.combine import surprise
 
 METRICS = {"gaussian": "euclidean", "laplace": "cityblock"}
@@ -37,6 +40,31 @@ def test_energy_equals_dcor(d, formulation):
     x[:50] = y[:50]
     with jts.formulation(formulation):
         assert float(jts.Energy()(x, y)) == pytest.approx(dcor.energy_distance(x, y), rel=1e-4)
+
+
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+def test_label_products_keep_float32_precision_at_any_balance(formulation):
+    rng = np.random.default_rng(0)
+    matrix = np.float32(5 + rng.normal(size=(7, 3010)))
+    labels = np.arange(3000)[:, None] < [1, 37, 1500, 2101, 2999]
+    labels = rng.permuted(labels, axis=0)
+    padded = np.pad(to_signs(labels), ((0, 10), (0, 0)))
+    with jts.formulation(formulation):
+        found = jax.jit(lambda: Contrast.of(labels, jnp.float32).product(matrix, padded))()
+    weights = np.where(labels, 1 / labels.sum(axis=0), -1 / (~labels).sum(axis=0))
+    np.testing.assert_allclose(found, matrix[:, :3000] @ weights, atol=2e-5)
+
+
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+@pytest.mark.parametrize("landmarks", [None, 9])
+def test_every_split_has_dcors_energy(landmarks, formulation):
+    x, y = normal_pair(6, 3, 2)
+    pooled = np.vstack([x, y]).astype(float)
+    sides = (np.isin(range(9), rows) for rows in itertools.combinations(range(9), 6))
+    expected = [dcor.energy_distance(pooled[side], pooled[~side]) for side in sides]
+    with jts.formulation(formulation):
+        result = jts.permutation_test(KEY, x, y, jts.Energy(landmarks=landmarks))
+    np.testing.assert_allclose(np.sort(result.null_distribution), np.sort(expected), rtol=1e-4)
 
 
 def test_energy_has_the_gradient_of_its_definition():

@@ -3,11 +3,15 @@
 import jax
 import numpy as np
 import pytest
-from scipy import stats
+from scipy import ndimage, stats
 from support import KEY, holds_level, many_pvalues, normal_pair
 
 import jts
+from jts.core.ranks import column_ranks, uniform_scores
+from jts.omnibus.columns import log_ties
 from jts.omnibus.features import feature_gaps
+from jts.omnibus.parts import prepare
+from jts.omnibus.weights import LOG_WEIGHTS
 
 ROWS = 200
 
@@ -26,6 +30,11 @@ def changed(kind, rng):
         y = 0.8 * y + 0.6 * rng.normal(size=(ROWS, 1))
     elif kind == "whitened means":
         x, y = (0.1 * z + rng.normal(size=(ROWS, 1)) for z in (x, y + np.array([0.5, -0.5, 0, 0])))
+    elif kind == "curves":
+        x[:, 1] += 0.7 * rng.normal(size=ROWS) ** 2
+        y[:, 1] += 0.7 * y[:, 0] ** 2
+    elif kind == "ties":
+        y[:, 0] = np.minimum(y[:, 0], 1.2)
     elif kind == "clump":
         y[:20] = 1 + 0.1 * y[:20]
     elif kind == "clusters":
@@ -40,7 +49,7 @@ def changed(kind, rng):
     "kind",
     [
         "common shift", "one column", "spread", "one pair", "correlations", "whitened means",
-        "clump", "clusters", "relations",
+        "curves", "ties", "clump", "clusters", "relations",
     ],
 )  # fmt: skip
 def test_each_kind_of_difference_is_found(kind):
@@ -50,6 +59,38 @@ def test_each_kind_of_difference_is_found(kind):
     ]
     assert sum(result.pvalue <= 0.05 for result in results) >= 18
     assert np.median([result.evidence[kind] for result in results]) <= 0.005
+
+
+def test_a_slight_blur_is_found_in_images():
+    noise = np.random.default_rng(0).normal(size=(2, 150, 16, 16, 3))
+    x, y = (
+        ndimage.gaussian_filter(z, s, axes=(1, 2)) for z, s in zip(noise, (1, 1.04), strict=True)
+    )
+    result = jts.permutation_test(KEY, x / x.std(), y / y.std(), n_permutations=199)
+    assert result.at_floor and result.evidence["texture"] == result.pvalue
+
+
+def test_float32_rounding_does_not_count_as_ties():
+    column = np.random.default_rng(0).normal(size=(400_000, 1)).astype(np.float32)
+    ranks = stats.rankdata(column, "min", axis=0).astype(np.int32) - 1
+    assert len(np.unique(column)) < len(column) - 500
+    assert not log_ties(ranks, uniform_scores(ranks)).any()
+
+
+@pytest.mark.parametrize("part", ["relations", "clump", "clusters"])
+def test_a_part_counts_more_where_the_pool_shows_its_sign(part):
+    def weight(kind):
+        pooled = np.random.default_rng(1).permutation(
+            np.vstack(changed(kind, np.random.default_rng(0)))
+        )
+        return part_weights(pooled)[list(LOG_WEIGHTS).index(part)]
+
+    assert weight(part) > 3 * weight("nothing")
+
+
+@jax.jit
+def part_weights(pooled):
+    return prepare(KEY, column_ranks(pooled), pooled, pooled.shape[1:]).weights
 
 
 def test_the_level_holds_on_awkward_nulls():

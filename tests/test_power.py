@@ -9,6 +9,7 @@ from support import KEY
 
 import jts
 from jts import problems
+from jts.core.device import memory_budget
 
 
 def mean_difference(a, b):
@@ -38,6 +39,13 @@ def test_trials_are_the_same_side_by_side_and_one_by_one():
     with jts.formulation("accelerator"):
         side_by_side = pvalues(9)
     np.testing.assert_array_equal(pvalues(20)[:9], side_by_side)
+
+
+def test_trials_side_by_side_stay_within_the_memory_budget():
+    study = jax.jit(lambda key: jts.power(key, problems.GVM(8), jts.DDKS(), 100))
+    with jts.formulation("accelerator"):
+        compiled = study.lower(KEY).compile()
+    assert compiled.memory_analysis().temp_size_in_bytes < memory_budget()
 
 
 def test_min_sample_size_matches_the_t_test():

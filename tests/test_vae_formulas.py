@@ -4,14 +4,14 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from jts.vae.memory import count_numbers
 from scipy import integrate, special, stats
 from support import KEY
 
-from jts.vae import MLP, VAE, Bernoulli, Gaussian, bernoulli_divergence, gaussian_divergence
-from jts.vae.memory import count_numbers
-from jts.vae.model import Autoencoder
 from jts.core.ranks import equal_row_ids
+from jts.vae import MLP, VAE, Bernoulli, Gaussian, bernoulli_divergence, gaussian_divergence
 from jts.vae.coupled import _chosen_shares
+from jts.vae.model import Autoencoder
 from jts.vae.scaling import standard_scaling, unit_scaling
 
 RNG = np.random.default_rng(0)

@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jts.core.contrast import count_x
+from jts.core.device import cache_sized
 from jts.core.ranks import equal_row_ids
 from jts.core.scaling import standardise
 from jts.core.statistic import Layout, Statistic
@@ -29,7 +30,7 @@ class HistogramKL(Statistic):
     reads = "centred"
 
     def max_batch(self, layout: Layout, budget: int) -> int:
-        return min(256, super().max_batch(layout, budget))
+        return cache_sized(super().max_batch(layout, budget), 256)
 
     def prepare(self, key: Array, pooled: Array) -> tuple[Array, Array]:
         columns = standardise(pooled)

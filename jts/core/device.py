@@ -40,6 +40,11 @@ def memory_budget() -> int:
     return limit // 8 if limit else CPU_BUDGET
 
 
+def cache_sized(batch: int, cpu_most: int) -> int:
+    """A CPU is fastest while a batch stays near its cache. An accelerator takes all that fits."""
+    return batch if on_accelerator() else min(batch, cpu_most)
+
+
 def running_sum(values: Array, reverse: bool = False) -> Array:
     """The cumulative sum down the first axis. On a CPU a loop beats XLA's own several times."""
     if on_accelerator():

@@ -109,7 +109,7 @@ def evaluate_labellings(key: Array, plan: Plan) -> tuple[Statistic, Any, Any]:
     shared = (split_key(key)["labellings"], statistic, state, units, grouping.labels)
     if schedule.batch_size is None:
         fitting = statistic.max_batch(plan.layout, memory_budget())
-        schedule = replace(schedule, batch_size=fitting)
+        schedule = replace(schedule, batch_size=min(fitting, units.max_batch(memory_budget())))
     return statistic, state, map_indices(evaluate, shared, schedule)
 
 

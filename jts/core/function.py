@@ -6,13 +6,13 @@ from dataclasses import replace
 from typing import Any
 
 import jax
-import jax.extend
 import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jts.core.device import on_accelerator, running_sum
+from jts.core.device import cache_sized, running_sum
 from jts.core.frozen import Frozen, static
+from jts.core.memory import working_bytes
 from jts.core.pool import default_float
 from jts.core.statistic import Layout, Statistic
 from jts.core.ties import rounding_error, typical_size
@@ -43,12 +43,10 @@ class Function(Statistic):
     def max_batch(self, layout: Layout, budget: int) -> int:
         # The function may hold far more than its rows (all pairs, say), so look at what it builds.
         shapes = [(rows, *layout.row_shape) for rows in (layout.n, layout.m)]
-        traced = jax.make_jaxpr(self._call)(
-            *(jax.ShapeDtypeStruct(shape, default_float()) for shape in shapes)
-        )
+        x, y = (jax.ShapeDtypeStruct(shape, default_float()) for shape in shapes)
         copied = 4 * layout.rows * (layout.columns + 2)
-        fitting = budget // (copied + 16 * _largest_array(traced.jaxpr))
-        return fitting if on_accelerator() else min(fitting, max(8, CPU_BATCH_BYTES // copied))
+        fitting = budget // (copied + working_bytes(self._call, x, y))
+        return cache_sized(fitting, max(8, CPU_BATCH_BYTES // copied))
 
     def evaluate(self, state: Array, labels: Array) -> Array:
         n = self.layout.n
@@ -109,8 +107,3 @@ def _invert(places: Array) -> Array:
     return rows.at[places].set(
         rows, mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
     )
-
-
-def _largest_array(jaxpr: Any) -> int:
-    sizes = [getattr(out.aval, "size", 1) for step in jaxpr.eqns for out in step.outvars]
-    return max([1, *sizes, *map(_largest_array, jax.extend.core.subjaxprs(jaxpr))])

@@ -11,6 +11,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 
 from jts.core.device import on_accelerator
@@ -49,16 +50,26 @@ class Units(Frozen):
     quota: Array  # at the first row of a stratum, the units to call x; else 0
     bounds: tuple[Array, Array] | None  # where the row's stratum starts and ends
     source: Array | None  # for each pooled row, where the leader of its unit stands
+    paired: bool = static(default=False)
+
+    def max_batch(self, budget: int) -> int:
+        """The most labellings to draw at once. The wide way holds a priority for every label."""
+        each = (8 if self.bounds is None else 20) if on_accelerator() else 1
+        return max(32, budget // (each * len(self.left)))
 
     def draw(self, key: Array, indices: Array) -> Array:
         """Uniform labellings. Each depends on the key and its own index alone."""
-        seeds = jax.vmap(lambda i: jax.random.key_data(jax.random.fold_in(key, i)))(indices)
+        words = jax.random.key_data(key)
+        first = _hash(indices.astype(jnp.uint32), words[0], words[-1])
+        second = _hash(first, words[-1], words[0])
         rows = jnp.arange(len(self.left), dtype=jnp.uint32)
 
         def priority(row: Array) -> Array:
-            # Distinct for distinct rows, and on a CPU ten times cheaper than Threefry for each.
-            return scramble(scramble(row ^ seeds[:, 0]) + seeds[:, -1])
+            return _hash(row, first, second)
 
+        if self.paired:
+            swapped = priority(rows[: len(rows) // 2, None]) >= np.uint32(2**31)
+            return jnp.concatenate([~swapped, swapped])
         if on_accelerator():
             return self._to_pool(self._lowest(priority(rows[:, None])))
 
@@ -150,4 +161,10 @@ def arrange_units(grouping: Grouping, ordered: bool) -> Units:
         quota=(x_units[end] - x_units[start]) * opens,
         bounds=None if grouping.strata is None else (start, end),
         source=row.at[order].set(lax.cummax(row * leads)),
+        paired=grouping.paired,
     )
+
+
+def _hash(counter: Array, first: Array, second: Array) -> Array:
+    """A bijection under a 64-bit seed. On a CPU it is ten times cheaper than Threefry."""
+    return scramble(scramble(counter ^ first) + second)

@@ -95,7 +95,8 @@ class ColumnsAndPairs(Statistic):
         changes = self.changes(state, labels)
         # One more than are reported is all that the step-down procedure ever looks at.
         kept = min(REPORTED_PAIRS + 1, len(changes.pairs))
-        scores, numbers = lax.top_k(jnp.abs(changes.pairs).T, kept)
+        # If later slices fuse into a top_k, XLA falls back on sorting every pair.
+        scores, numbers = lax.optimization_barrier(lax.top_k(jnp.abs(changes.pairs).T, kept))
         return changes.columns.T, scores, numbers
 
 

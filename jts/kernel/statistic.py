@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jts.core.device import cache_sized
 from jts.core.frozen import check_count, static
 from jts.core.scaling import centre
 from jts.core.statistic import Layout, Statistic
@@ -61,7 +62,7 @@ class KernelStatistic(Statistic):
         return self
 
     def max_batch(self, layout: Layout, budget: int) -> int:
-        return max(32, min(4096, budget // (4 * layout.rows)))
+        return max(32, cache_sized(budget // (4 * layout.rows), 4096))
 
     def prepare(self, key: Array, pooled: Array) -> KernelState:
         points = self.points(pooled)

@@ -1,5 +1,6 @@
-"""Evidence that the columns' correlations changed."""
+"""Evidence that the dependence between columns changed: their correlations, or how they curve."""
 
+import itertools
 import math
 from typing import Any
 
@@ -13,6 +14,7 @@ from jts.omnibus.features import Gaps, either, joint_log_bayes_factor, log_bayes
 from jts.omnibus.geometry import NARROW, Geometry
 
 PAIRED_COMPONENTS = 16
+CURVED_COLUMNS, CURVED_COMPONENTS = 12, 6
 
 
 def coordinates(geometry: Geometry) -> Array:
@@ -22,9 +24,30 @@ def coordinates(geometry: Geometry) -> Array:
     return geometry.normal
 
 
-def features(rows: Array) -> Array:
+def pair_products(rows: Array) -> Array:
     first, second = np.triu_indices(rows.shape[1], 1)
     return (rows.T[first] * rows.T[second]).T
+
+
+def curved_coordinates(geometry: Geometry) -> Array:
+    """The same for products of three, which grow in number faster."""
+    if geometry.normal.shape[1] > CURVED_COLUMNS:
+        return geometry.whitened[:, :CURVED_COMPONENTS]
+    return geometry.normal
+
+
+def curved_products(rows: Array) -> Array:
+    """a^2 b for a bend, a^2 b^2 for spreads that move together, and a b c for an interaction."""
+    d = rows.shape[1]
+    square, one = range(d, 2 * d), 2 * d
+    factors = np.array(
+        [(square[a], b, one) for a, b in itertools.permutations(range(d), 2)]
+        + [(a, b, one) for a, b in itertools.combinations(square, 2)]
+        + list(itertools.combinations(range(d), 3)),
+        int,
+    ).reshape(-1, 3)
+    terms = jnp.hstack([rows, rows**2 - 1, jnp.ones_like(rows[:, :1])]).T
+    return (terms[factors[:, 0]] * terms[factors[:, 1]] * terms[factors[:, 2]]).T
 
 
 def pooled_z(products: Gaps, rows: int) -> Array:
@@ -40,8 +63,8 @@ def pooled_evidence(rows: Array) -> Array:
     return jnp.maximum(((z**2).sum() - pairs) / math.sqrt(2), jnp.abs(z.sum())) / math.sqrt(pairs)
 
 
-def one_pair(products: Gaps, rows: int) -> Array:
-    """If one sample lacks a correlation that the other has, the pool shows half of it."""
+def one_product(products: Gaps, rows: int) -> Array:
+    """If one sample lacks a dependence that the other has, the pool shows half of it."""
     z, pooled = jnp.abs(products.z), jnp.minimum(jnp.abs(pooled_z(products, rows)), 3.5)
     hinted = 0.4 * z**2 + 0.35 * pooled**2 + 0.3 * z * pooled - 4
     return either(hinted, log_bayes_factor(z, 12.0) - 1)

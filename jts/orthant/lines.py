@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.core.device import on_accelerator, running_sum
+from jts.core.device import cache_sized, running_sum
 from jts.core.ranks import sort_lines
 from jts.core.statistic import Layout
 from jts.core.tiles import in_tiles, map_tiles, tile_rows
@@ -58,8 +58,7 @@ def map_lines(summarise: Callable[[Counts, Array], Any], lines: Lines, labels: A
 
 
 def line_batch(layout: Layout, budget: int) -> int:
-    fitting = budget // (8 * layout.rows)
-    return fitting if on_accelerator() else max(32, min(256, fitting // 32 * 32))
+    return max(32, cache_sized(budget // (8 * layout.rows) // 32 * 32, 256))
 
 
 class LargestKS(Counting):

@@ -10,11 +10,12 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jts.core.designs import MAX_PERMUTATIONS
-from jts.core.device import memory_budget, on_accelerator
+from jts.core.device import cache_sized, memory_budget
 from jts.core.engine import Schedule, count_extremes, each_index, map_indices
 from jts.core.frozen import check_count
 from jts.core.function import as_pytree
 from jts.core.keys import check_key
+from jts.core.memory import working_bytes
 from jts.core.pool import Pool, pool_samples
 from jts.core.ranks import column_ranks
 from jts.core.result import TestResult
@@ -131,8 +132,8 @@ def _test(
         rows = jnp.where(index == 0, x, drawn.reshape(x.shape).astype(x.dtype))
         return _distance(rows, cdf, jnp.isfinite(rows).all())
 
-    fitting = memory_budget() // (64 * x.size * max(len(x), 2 ** (x.size // len(x))))
-    schedule = Schedule(n_simulations + 1, False, fitting if on_accelerator() else 1, None, False)
+    fitting = memory_budget() // working_bytes(_distance, x, cdf, finite)
+    schedule = Schedule(n_simulations + 1, False, cache_sized(fitting, 1), None, False)
     scores = map_indices(each_index(simulate), None, schedule)
     extreme = at_least_first(scores, rounding_error(scores))
     return count_extremes(scores, extreme, finite, "One-sample ddKS")

@@ -134,7 +134,11 @@ def _test_pairs(
     def in_a_loop(pairs: Pairs) -> list[tuple[Array, Array]]:
         xs, ys = (_picker(samples, sorted(set(side))) for side in zip(*pairs, strict=True))
         halve = pairs[0][0] == pairs[0][1]
-        return [lax.map(lambda ij: test(*ij, xs(ij[0]), ys(ij[1]), halve), jnp.array(pairs))]
+
+        def test_at(pair: Array) -> tuple[Array, Array]:
+            return test(pair[0], pair[1], xs(pair[0]), ys(pair[1]), halve)
+
+        return [lax.map(test_at, jnp.array(pairs))]
 
     # Inside a caller's jit, a Python loop would compile the test anew for every pair.
     run = in_a_loop if all(is_traced(sample.blocks) for sample in samples) else one_by_one

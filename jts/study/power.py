@@ -14,11 +14,12 @@ from jax.sharding import Mesh
 from scipy.special import betaincinv
 
 from jts.core.designs import Design
-from jts.core.device import memory_budget, on_accelerator
+from jts.core.device import cache_sized, memory_budget
 from jts.core.engine import Plan, Schedule, each_index, map_indices, plan_test, run_test
 from jts.core.frozen import Frozen, check_between, check_count, is_traced, static
 from jts.core.function import StatisticLike, as_pytree, as_statistic
 from jts.core.keys import check_key
+from jts.core.memory import working_bytes
 from jts.core.mesh import check_mesh
 from jts.core.result import is_concrete, show
 from jts.core.samples import read_samples
@@ -128,11 +129,14 @@ def _power(
 
     shared = (key, problem, statistic, design)
     one = jax.eval_shape(plan, shared, key)
-    side_by_side = one.statistic.max_batch(one.layout, memory_budget() // 4) // one.schedule.total
-    if not on_accelerator():
-        small = CPU_LABELS // (one.layout.rows * one.schedule.total)
-        side_by_side = min(side_by_side, small, CPU_LANES)
-    pvalues = map_indices(each_index(trial), shared, replace(schedule, batch_size=side_by_side))
+    budget, labellings = memory_budget(), one.schedule.total
+    fitting = min(
+        one.statistic.max_batch(one.layout, budget // 4) // labellings,
+        budget // working_bytes(run_test, key, one),
+    )
+    cpu_lanes = min(CPU_LANES, CPU_LABELS // (one.layout.rows * labellings))
+    schedule = replace(schedule, batch_size=cache_sized(fitting, cpu_lanes))
+    pvalues = map_indices(each_index(trial), shared, schedule)
 
     rejections = (pvalues <= alpha).sum()
     low = _lower_limits(schedule.total)

@@ -19,14 +19,14 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jts.core.device import matmul, on_accelerator
+from jts.core.device import cache_sized, matmul
 from jts.core.frozen import Frozen, check_between, check_count, static
+from jts.core.memory import backward_numbers, count_numbers, in_bytes
 from jts.core.ranks import equal_row_ids
 from jts.core.statistic import Layout, Statistic
 from jts.core.tiles import even_split, map_tiles
 from jts.neural.training import train
 from jts.vae.likelihoods import Gaussian, Law
-from jts.vae.memory import backward_numbers, count_numbers, in_bytes
 from jts.vae.model import Autoencoder
 from jts.vae.refits import RefitDivergence, training_tolerance
 from jts.vae.scaling import tame_tails
@@ -134,7 +134,7 @@ class VAEDivergence(Statistic):
         weights = layout.rows * (self.vae.latent_size + 4)
         # The backward pass makes about as much again as it kept.
         each_copy = in_bytes(4 * count_numbers(params["decoder"]) + 2 * kept + weights)
-        return max(1, (budget if on_accelerator() else min(budget, CPU_BYTES)) // (2 * each_copy))
+        return max(1, cache_sized(budget, CPU_BYTES) // (2 * each_copy))
 
     def prepare(self, key: Array, pooled: Array) -> tuple[PooledFit, Array]:
         keys = jax.random.split(key, 4)

@@ -11,10 +11,10 @@ from jax.custom_batching import sequential_vmap
 
 from jts.core.device import argsort
 from jts.core.frozen import Frozen, static
+from jts.core.memory import backward_numbers, count_numbers, in_bytes
 from jts.neural.training import Fit, train
 from jts.vae import networks
 from jts.vae.likelihoods import Bernoulli, Gaussian, Law
-from jts.vae.memory import backward_numbers, count_numbers, in_bytes
 from jts.vae.settings import VAE, check_vae
 
 VALIDATION_SHARE, MAX_VALIDATION_ROWS = 0.1, 5000
