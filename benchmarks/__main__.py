@@ -17,7 +17,7 @@ SUITES = ("orthant", "kernel", "neural", "vae")
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}, or accelerator")
 parser.add_argument("--only", default="", help="run the rows whose name contains this")
-parser.add_argument("--save", type=Path, help="write the rows, hardware and versions as JSON")
+parser.add_argument("--save", type=Path, default="benchmarks.json", help="rows, hardware, versions")
 arguments = parser.parse_args()
 
 report = {"machine": machine(), "rows": []}
@@ -27,5 +27,4 @@ for suite in arguments.suites or SUITES:
         if arguments.only in case.name:
             report["rows"].append(measure(case))
             print(table_row(map(report["rows"][-1].get, COLUMNS)), flush=True)
-            if arguments.save:
-                arguments.save.write_text(json.dumps(report, indent=1))
+            arguments.save.write_text(json.dumps(report, indent=1))

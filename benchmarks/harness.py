@@ -7,16 +7,18 @@ import threading
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import psutil
 
 import jts
 
 KEY = jax.random.key(0)
+REPORTED_PACKAGES = ("jax", "jaxlib", "flax", "optax", "numpy", "torch", "pted")
 
 
 def normal_samples(
@@ -46,6 +48,8 @@ class Case:
     note: str = ""
     # For a slow peer: its run at a given number of permutations, to be extrapolated to 999.
     peer_by_count: Callable[[int], Any] | None = None
+    # What it asks of the matrix units in bfloat16, to report as a share of their rate.
+    multiply_adds: float | None = None
 
 
 def seconds(call: Callable[[], Any]) -> tuple[float, Any]:
@@ -94,6 +98,16 @@ def time_peer(case: Case) -> tuple[float, Any]:
     return warm_seconds(case.peer) if first < 15 else first, output
 
 
+@cache
+def matrix_rate() -> float:
+    """Multiply-adds a second in one large bfloat16 product, summed in float32."""
+    side = 1024 if jax.default_backend() == "cpu" else 8192
+    square = jax.random.normal(KEY, (side, side), jnp.bfloat16)
+    product = jax.jit(partial(jnp.matmul, preferred_element_type=jnp.float32))
+    seconds(partial(product, square, square))
+    return side**3 / warm_seconds(partial(product, square, square))
+
+
 def measure(case: Case) -> dict[str, Any]:
     jax.clear_caches()
     (first, output), megabytes = watching_memory(lambda: seconds(case.ours))
@@ -104,8 +118,13 @@ def measure(case: Case) -> dict[str, Any]:
             np.testing.assert_allclose(*case.compare(output, peer_output), rtol=1e-3, atol=1e-6)
         peer_time *= case.peer_scale
         row |= {"peer": case.peer_name, "peer time": peer_time, "ratio": peer_time / row["warm"]}
-    extrapolated = "peer extrapolated from 31 and 95 permutations" * bool(case.peer_by_count)
-    return row | {"target": case.target, "note": case.note + extrapolated}
+    notes = [case.note] if case.note else []
+    if case.peer_by_count is not None:
+        notes.append("peer extrapolated from 31 and 95 permutations")
+    if case.multiply_adds is not None:
+        share = case.multiply_adds / row["warm"] / matrix_rate()
+        notes.append(f"{share:.0%} of the matrix rate, {2e-12 * matrix_rate():.3g} TFLOP/s")
+    return row | {"target": case.target, "note": "; ".join(notes)}
 
 
 COLUMNS = ("work", "warm", "first", "MB", "peer", "peer time", "ratio", "target", "note")
@@ -127,10 +146,12 @@ def table_head(columns: Any) -> str:
 
 
 def machine() -> dict[str, Any]:
-    versions = {name: importlib.metadata.version(name) for name in ("jax", "jaxlib", "numpy")}
+    installed = {package.name: package.version for package in importlib.metadata.distributions()}
+    versions = {name: installed[name] for name in REPORTED_PACKAGES if name in installed}
     device = jax.devices()[0]
     return {
         "device": f"{jax.device_count()} x {device.device_kind}",
+        "platform": device.client.platform_version,
         "host": f"{os.cpu_count()} {platform.machine()} cores",
         "python": platform.python_version(),
     } | versions

@@ -2,18 +2,16 @@
 
 from functools import partial
 
-import jax
+import pted
+import torch
 
 import jts
 from benchmarks.harness import KEY, Case, normal_samples, permutation_test
+from benchmarks.torch_baselines import DEVICE
 
 
 def pted_test(x, y, n_permutations=999):
-    import pted
-    import torch
-
-    device = "cuda" if jax.default_backend() == "gpu" else "cpu"
-    x, y = (torch.as_tensor(sample, dtype=torch.float32, device=device) for sample in (x, y))
+    x, y = (torch.as_tensor(sample, dtype=torch.float32, device=DEVICE) for sample in (x, y))
     return pted.pted(x, y, permutations=n_permutations, two_tailed=False, return_all=True)
 
 

@@ -6,6 +6,7 @@ Each maps (rng, n) to two NumPy samples of n rows.
 from functools import cache
 
 import numpy as np
+from scipy import ndimage, signal, stats
 from sklearn import datasets
 
 
@@ -122,6 +123,56 @@ def broken_law(rng, n):
     return x, y * [1.03, 1, 1, 1]
 
 
+def linked_spread(rng, n):
+    x, y = rng.normal(size=(2, n, 6))
+    for sample, parent in ((x, rng.normal(size=n)), (y, y[:, 0])):
+        sample[:, 1] *= np.exp(0.5 * parent)
+    return x, y
+
+
+def three_way(rng, n):
+    x, y = rng.normal(size=(2, n, 4))
+    y[:, 2] *= np.where(rng.random(n) < 0.6, np.sign(y[:, :3].prod(axis=1)), 1)
+    return x, y
+
+
+def tail_dependence(rng, n):
+    """A t copula against independence, with the same normal columns."""
+    heavy = rng.normal(size=(n, 5)) / np.sqrt(rng.chisquare(3, (n, 1)) / 3)
+    return rng.normal(size=(n, 5)), stats.norm.ppf(stats.t.cdf(heavy, 3))
+
+
+def clipped_sensor(rng, n):
+    x, y = rng.normal(size=(2, n, 5))
+    return x, np.minimum(y, [1.3, 9, 9, 9, 9])
+
+
+def coarse_rounding(rng, n):
+    x, y = rng.normal(size=(2, n, 5))
+    y[:, 0] = np.round(4 * y[:, 0]) / 4
+    return x, y
+
+
+def autocorrelation(rng, n):
+    def series(memory):
+        steps = np.sqrt(1 - memory**2) * rng.normal(size=(n, 130))
+        return signal.lfilter([1], [1, -memory], steps)[:, 30:]
+
+    return series(0.5), series(0.54)
+
+
+def slight_blur(rng, n):
+    x, y = (
+        ndimage.gaussian_filter(rng.normal(size=(n, 16, 16)), width, axes=(1, 2)) * width
+        for width in (1, 1.02)
+    )
+    return x, y
+
+
+def wide_scale(rng, n):
+    return rng.normal(size=(n, 200)), rng.normal(scale=1.025, size=(n, 200))
+
+
 @cache
 def _digits():
     return datasets.load_digits(return_X_y=True)
@@ -140,6 +191,7 @@ PROBLEMS = {
         one_column, two_humps, mixed_signs, cauchy_shift, against_the_grain, one_spread,
         one_correlation, curved_dependence, ripple, outliers, dropped_mode, thin_ring,
         sparse_flags, overdispersed, wide_shift, flipped_correlation, shift_beside_modes,
-        hole, moved_mode, signed_factor, broken_law, extra_digit,
+        hole, moved_mode, signed_factor, broken_law, linked_spread, three_way, tail_dependence,
+        clipped_sensor, coarse_rounding, autocorrelation, slight_blur, wide_scale, extra_digit,
     )
 }  # fmt: skip

@@ -6,7 +6,7 @@ Run it as: python -m benchmarks.sweep [NAME ...]
 """
 
 import argparse
-from functools import partial
+from functools import cache, partial
 
 import jax
 import numpy as np
@@ -27,7 +27,7 @@ SMALL = (37, 2, 99)  # n, d, permutations; m is about 1.4 n
 
 
 def test_of(statistic):
-    return lambda x, y, count: permutation_test(x, y, statistic, count).pvalue
+    return lambda x, y, count: permutation_test(x, y, statistic, count)
 
 
 def largest_mean_gap(a, b):
@@ -47,22 +47,51 @@ SAMPLERS = {d: partial(normal_sampler, d) for d in (2, 3)}
 
 def one_sample_test(x, y, count):
     sampler = SAMPLERS[x.shape[1]]
-    return jts.one_sample_test(KEY, x, normal_cdf, sampler, n_simulations=count).pvalue
+    return jts.one_sample_test(KEY, x, normal_cdf, sampler, n_simulations=count)
 
 
-def clustered_test(x, y, count):
-    design = jts.Clusters(np.arange(len(x)) // 7, np.arange(len(y)) // 11)
-    return jts.permutation_test(KEY, x, y, jts.RDKS(), n_permutations=count, design=design).pvalue
+def designed_test(kind):
+    def test(x, y, count):
+        if kind is jts.Paired:
+            y, design = y[: len(x)], kind()
+        else:
+            design = kind(np.arange(len(x)) // 7, np.arange(len(y)) // 11)
+        return jts.permutation_test(KEY, x, y, jts.RDKS(), n_permutations=count, design=design)
+
+    return test
+
+
+def witness(x, y, count):
+    return jts.Classifier().fit(KEY, x, y)(y)
+
+
+def curves(x, y, count):
+    return jts.Classifier.paper().curves(KEY, x, y, n_permutations=count)
+
+
+NETWORK = jts.Classifier.paper().network
+
+
+@cache
+def network_parameters(d):
+    with jax.ensure_compile_time_eval():
+        return NETWORK.init(KEY, np.zeros((1, d)))
+
+
+def empirical_kernel(x, y, count):
+    return jts.ntk.empirical_kernel(NETWORK.apply, network_parameters(x.shape[1]), x, y)
 
 
 def pairwise(x, y, count):
-    return jts.pairwise(KEY, [x, y, y[::-1]], jts.RDKS(), n_permutations=count).pvalue
+    return jts.pairwise(KEY, [x, y, y[::-1]], jts.RDKS(), n_permutations=count)
 
 
 def power(x, y, count):
     problem = jts.problems.GVM(x.shape[1], shift=x.mean())
-    return jts.power(KEY, problem, jts.RDKS(), len(x), n_trials=10, n_permutations=count).power
+    return jts.power(KEY, problem, jts.RDKS(), len(x), n_trials=10, n_permutations=count)
 
+
+BRIEF_VAE = jts.vae.VAE(epochs=5)
 
 # name: (a function of x, y and the permutations; its large size)
 FUNCTIONS = {
@@ -84,14 +113,25 @@ FUNCTIONS = {
     "Omnibus, wide": (test_of(jts.Omnibus()), (1301, 701, 299)),
     "Classifier": (test_of(jts.Classifier()), (1301, 7, 499)),
     "VAEDivergence": (test_of(jts.VAEDivergence()), (1301, 7, 39)),
-    "Clusters": (clustered_test, (30_011, 3, 299)),
-    "ddks_significance": (lambda x, y, _: jts.ddks_significance(x, y).pvalue, (30_011, 3, 0)),
+    "VAEDivergence.paper": (test_of(jts.VAEDivergence.paper(BRIEF_VAE, n_draws=99)), (1301, 7, 9)),
+    "Fuse": (test_of(jts.Fuse(jts.RDKS(), jts.Hotelling())), (30_011, 5, 299)),
+    "Paired": (designed_test(jts.Paired), (30_011, 3, 299)),
+    "Strata": (designed_test(jts.Strata), (30_011, 3, 299)),
+    "Clusters": (designed_test(jts.Clusters), (30_011, 3, 299)),
+    "ddks": (lambda x, y, _: jts.ddks(x, y), (30_011, 4, 0)),
+    "ddks_significance": (lambda x, y, _: jts.ddks_significance(x, y), (30_011, 3, 0)),
     "ddks_one_sample": (lambda x, y, _: jts.ddks_one_sample(x, normal_cdf), (30_011, 3, 0)),
     "one_sample_test": (one_sample_test, (1301, 3, 199)),
     "soft_ddks": (lambda x, y, _: jts.soft_ddks(x, y), (3001, 3, 0)),
-    "explain": (lambda x, y, k: jts.explain(KEY, x, y, n_permutations=k).pvalues, (701, 211, 499)),
+    "explain": (lambda x, y, k: jts.explain(KEY, x, y, n_permutations=k), (701, 211, 499)),
     "pairwise": (pairwise, (9001, 5, 299)),
     "power": (power, (9001, 3, 99)),
+    "Classifier.fit": (witness, (13_001, 31, 0)),
+    "Classifier.curves": (curves, (3001, 7, 199)),
+    "ntk.dynamics": (lambda x, y, _: jts.ntk.dynamics(x, y).detection_time(0.1), (701, 7, 0)),
+    "ntk.relu_kernel": (lambda x, y, _: jts.ntk.relu_kernel(x, y, 3), (3001, 23, 0)),
+    "ntk.empirical_kernel": (empirical_kernel, (1301, 7, 0)),
+    "vae.fit": (lambda x, y, _: jts.vae.fit(KEY, x).sample(KEY, len(y)), (3001, 7, 0)),
 }
 
 
@@ -130,6 +170,7 @@ if __name__ == "__main__":
         function, (n, d, count) = FUNCTIONS[name]
         small, (large, (time, _, memory)) = ways(function, *SMALL)[0], ways(function, n, d, count)
         less_time, _, less_memory = under_jit(function, n // 10, d, count)
-        growth = [f"{np.log10(ratio):.1f}" for ratio in (time / less_time, memory / less_memory)]
+        ratios = (time / less_time, max(memory, 1) / max(less_memory, 1))
+        growth = [f"{np.log10(ratio):.1f}" for ratio in ratios]
         row = [name, *small, f"{n}, {d}, {count}", *large, round(memory / 1e6), *growth]
         print(table_row(row), flush=True)

@@ -1,13 +1,19 @@
+import os
+
 import jax
 import matplotlib
 import pytest
 
 matplotlib.use("Agg")
 
+# Most tests run large programs on small inputs, where optimising takes far longer than running.
+jax.config.update("jax_disable_most_optimizations", True)
+os.environ["JAX_DISABLE_MOST_OPTIMIZATIONS"] = "1"  # for subprocesses
 
-@pytest.fixture(scope="module")
-def quick_compilation():
-    """For large programs on small inputs, where optimising takes far longer than running."""
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
+
+@pytest.fixture
+def optimised():
+    """Compiles as for users. Exact counts and ties must survive what the optimiser does."""
     jax.config.update("jax_disable_most_optimizations", False)
+    yield
+    jax.config.update("jax_disable_most_optimizations", True)

@@ -22,8 +22,6 @@ from jts.neural.features import ColumnScaler
 from jts.neural.networks import symmetric_network
 from jts.neural.screen import relevance
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
-
 N, M, LEVEL_TRIALS, LEVEL_CASES = 15, 135, 200, 4
 BRIEF = jts.Classifier(epochs=12, learning_rate=0.05)
 LINEAR = (lambda key, rows: jnp.zeros(rows.shape[1], rows.dtype), lambda slope, rows: rows @ slope)
@@ -135,7 +133,7 @@ def test_level_with_clusters_of_unequal_sizes():
     assert holds_level(pvalues, LEVEL_CASES)
 
 
-def test_default_finds_a_three_way_interaction():
+def test_default_finds_a_three_way_interaction(optimised):
     # The power is near 0.85. One plain network has 0.2, and would pass once in a million runs.
     study = partial(jts.power, problem=jts.problems.HDGM(d=10), n=1000, n_trials=30)
     assert jax.jit(study)(KEY, statistic=jts.Classifier()).power > 0.65

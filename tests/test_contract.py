@@ -10,8 +10,6 @@ import jts
 from jts.core.engine import run_test
 from jts.core.function import as_statistic
 
-pytestmark = pytest.mark.usefixtures("quick_compilation")
-
 
 def mean_gap(a, b):
     return jnp.abs(a.mean(axis=0) - b.mean(axis=0)).max()
@@ -86,7 +84,7 @@ def test_batch_size_changes_no_labelling(case):
     assert_same(run(KEY, x, y, make(), batch_size=7), expected)
 
 
-def test_calling_it_gives_the_observed_value(case):
+def test_calling_it_gives_the_observed_value_in_the_other_formulation(case):
     make, x, y, expected = case
     statistic = as_statistic(make())
     if expected.evidence:
@@ -95,7 +93,9 @@ def test_calling_it_gives_the_observed_value(case):
         return
     if not statistic.random:
         x, y = x[::-1], y[::-1]
-    np.testing.assert_allclose(statistic(x, y, key=KEY), expected.statistic, rtol=1e-3, atol=1e-6)
+    with jts.formulation("accelerator"):
+        value = statistic(x, y, key=KEY)
+    np.testing.assert_allclose(value, expected.statistic, rtol=1e-3, atol=1e-6)
 
 
 def test_exports_for_accelerators_without_a_callback(case):

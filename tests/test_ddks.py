@@ -17,6 +17,8 @@ from support import FORMULATIONS, KEY, normal_pair
 import jts
 from jts.orthant.gaps import RADIX, Sizes
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 GOLDEN = json.loads(Path(__file__).with_name("ddks_golden.json").read_text())["cases"]
 quick = settings(max_examples=8, derandomize=True, deadline=None)
 

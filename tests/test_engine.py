@@ -17,6 +17,8 @@ from jts.core.designs import Design
 from jts.core.labellings import arrange_units, shuffled_rows
 from jts.core.result import share
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 
 def mean_difference(a, b):
     return a.mean() - b.mean()

@@ -13,6 +13,8 @@ from support import KEY, near, normal_pair
 import jts
 from jts.core.ranks import host_ranks
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 X, Y = (sample.astype(float) for sample in normal_pair(40, 40, 3, shift=0.5))
 UNIT_FREE = [jts.DDKS(), jts.RDKS(), jts.Hotelling(), jts.NTK(), jts.Omnibus()]
 CHEAP = [*UNIT_FREE, jts.VDKS(), jts.MarginalKS(), jts.HistogramKL(), jts.SlicedWasserstein()]

@@ -15,6 +15,8 @@ import jts
 from jts.core.contrast import Contrast, to_signs
 from jts.fusion.combine import surprise
 
+pytestmark = pytest.mark.usefixtures("optimised")
+
 METRICS = {"gaussian": "euclidean", "laplace": "cityblock"}
 
 

@@ -4,7 +4,7 @@ import jax
 import numpy as np
 import pytest
 from scipy import ndimage, stats
-from support import KEY, holds_level, many_pvalues, normal_pair
+from support import FORMULATIONS, KEY, holds_level, many_pvalues, normal_pair
 
 import jts
 from jts.core.ranks import column_ranks, uniform_scores
@@ -108,9 +108,20 @@ def test_two_rows_against_one_and_images_in_float64():
         assert jts.permutation_test(KEY, images[0], images[1] + 30).at_floor
 
 
-def test_feature_gaps_over_many_tiles_equal_their_definition():
-    x, y = normal_pair(700, 601, 600, shift=0.1)
-    labels = np.arange(1301)[:, None] < 700
-    gaps = jax.jit(lambda z: feature_gaps(lambda rows: {"z": rows}, z, labels))(np.vstack([x, y]))
-    correlations = stats.pearsonr(np.vstack([x, y]), labels * 1.0).statistic
-    np.testing.assert_allclose(gaps["z"].z[:, 0], correlations * 1300**0.5, atol=1e-4)
+@pytest.mark.parametrize("formulation", FORMULATIONS)
+def test_feature_gaps_over_many_tiles_equal_their_definition(formulation):
+    pooled = np.vstack(normal_pair(700, 601, 6000, shift=0.1))
+    labels = np.arange(1301)[:, None] < [700, 40]
+    with jts.formulation(formulation):
+        gaps = jax.jit(lambda z: feature_gaps(lambda rows: {"z": rows}, z, labels))(pooled)
+    correlations = stats.pearsonr(pooled[..., None], labels[:, None] * 1.0).statistic
+    np.testing.assert_allclose(gaps["z"].z, correlations * 1300**0.5, atol=1e-4)
+
+
+def test_both_formulations_give_the_parts_the_same_pvalues_on_all_splits():
+    x, y = normal_pair(6, 5, 4, shift=0.5)
+    results = []
+    for formulation in FORMULATIONS:
+        with jts.formulation(formulation):
+            results.append(jts.permutation_test(KEY, x, y))
+    np.testing.assert_allclose(*(result.part_pvalues for result in results), atol=2 / 462)

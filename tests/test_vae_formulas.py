@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from jts.vae.memory import count_numbers
 from scipy import integrate, special, stats
 from support import KEY
 
+from jts.core.memory import count_numbers
 from jts.core.ranks import equal_row_ids
 from jts.vae import MLP, VAE, Bernoulli, Gaussian, bernoulli_divergence, gaussian_divergence
 from jts.vae.coupled import _chosen_shares
