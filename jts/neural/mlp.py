@@ -33,7 +33,7 @@ class MLP(nn.Module):
 
     @nn.compact
     def __call__(self, rows: Array, training: bool = False) -> Array:
-        units = rows.reshape(len(rows), -1)
+        units = jnp.asarray(rows).reshape(len(rows), -1)
         dtype = jnp.promote_types(units.dtype, jnp.float32)
         for depth, width in enumerate(self.widths):
             linear = nn.Dense(

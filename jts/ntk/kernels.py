@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
+from numpy.polynomial.chebyshev import Chebyshev, cheb2poly
 
 from jts.core.device import matmul, memory_budget
 from jts.core.frozen import check_between, check_count
@@ -62,11 +64,21 @@ def _relu_kernel(a: Array, b: Array, depth: int, weight: Array, bias: Array) -> 
         radius = jnp.sqrt(a_variance)[:, None] * jnp.sqrt(b_variance)
         cosine = jnp.clip(covariance / radius, -1, 1)
         sine = jnp.sqrt((1 - cosine) * (1 + cosine))
-        both_active = jnp.arccos(-cosine) / (2 * math.pi)
+        both_active = _arccos(-cosine) / (2 * math.pi)
         covariance = weight * radius * (sine / (2 * math.pi) + both_active * cosine) + bias
         kernel = covariance + kernel * weight * both_active
         a_variance, b_variance = weight * a_variance / 2 + bias, weight * b_variance / 2 + bias
     return kernel
+
+
+def _arccos(cosine: Array) -> Array:
+    """To rounding, as sqrt(1 - |x|) times a polynomial. On a CPU, XLA's own is not vectorised."""
+    degree = 9 if cosine.dtype.itemsize <= 4 else 19
+    smooth = Chebyshev.interpolate(lambda x: np.arccos(x) / np.sqrt(1 - x), degree, domain=(0, 1))
+    size = jnp.abs(cosine)
+    terms = reversed(cheb2poly(smooth.coef).tolist())
+    angle = jnp.sqrt(1 - size) * reduce(lambda total, term: total * (2 * size - 1) + term, terms)
+    return jnp.where(cosine < 0, math.pi - angle, angle)
 
 
 def empirical_kernel(
