@@ -18,17 +18,22 @@ from jax import Array, lax
 
 from jts.core.device import on_accelerator, running_sum
 from jts.core.keys import scramble
-from jts.core.tiles import in_tiles, tile_rows
+from jts.core.tiles import even_split, in_tiles, tile_rows
 from jts.orthant.gaps import Gap, Sizes
-from jts.orthant.grid import WORD, count_type, pack, take_rows
+from jts.orthant.grid import WORD, count_type, pack, take_rows, with_pool
 
 MAX_DENSE = 12  # columns up to which a table of all 2^d orthants is cheap
 SLOTS = 48  # orthants counted in one round
 
 
-def orthant_codes(lines: Array, centre: Array) -> Array:
-    """The orthant of each row of (d, N) ranks around one centre, as (words, N) uint32."""
-    return pack(in_tiles(lines >= centre[:, None], min(WORD, len(lines)), fill=False), 1)
+def _in_words(ranks: Array) -> Array:
+    """(N, d) ranks as (words, bits, N). Padding is a constant column, which splits no orthant."""
+    return in_tiles(ranks.T, even_split(ranks.shape[1], WORD), fill=0)
+
+
+def _orthant_codes(lines: Array, centre: Array) -> Array:
+    """The orthant of each row around the row numbered `centre`, as (words, N) uint32."""
+    return pack(lines >= lax.dynamic_index_in_dim(lines, centre, axis=2), 1)
 
 
 def orthant_sizes(ranks: Array, labels: Array, centre: Array) -> Array:
@@ -37,7 +42,7 @@ def orthant_sizes(ranks: Array, labels: Array, centre: Array) -> Array:
     Up to MAX_DENSE columns the orthants stand in the order of `grid.subsets`; then in any order.
     """
     rows, d = ranks.shape
-    codes = orthant_codes(ranks.T[::-1], take_rows(ranks, centre)[::-1])
+    codes = _orthant_codes(_in_words(ranks[:, ::-1]), centre)
     if d <= MAX_DENSE:
         return _add(labels.astype(jnp.int32), codes[0].astype(jnp.int32), 2**d)
 
@@ -53,10 +58,10 @@ def orthant_sizes(ranks: Array, labels: Array, centre: Array) -> Array:
 
 def largest_gaps(ranks: Array, labels: Array, centres: Array) -> tuple[Gap, Gap]:
     """The largest gap over those `centres` (row numbers) in x, and over those in y."""
-    sizes, lines = Sizes.of(labels), ranks.T
+    sizes, lines = Sizes.of(labels), _in_words(ranks)
     rows, d = ranks.shape
     larger = jnp.maximum(sizes.n, rows - sizes.n)
-    addends = labels.astype(jnp.int8 if on_accelerator() else count_type(rows))
+    addends = with_pool(labels).astype(jnp.int8 if on_accelerator() else count_type(rows))
 
     def rows_outweighed(gap: Gap) -> Array:
         if gap.high is None:
@@ -64,15 +69,16 @@ def largest_gaps(ranks: Array, labels: Array, centres: Array) -> tuple[Gap, Gap]
         return (gap.to_float() / larger * (1 - 1e-6)).astype(jnp.int32)  # never rounded up
 
     def around(centre: Array, best: tuple[Gap, Gap]) -> Gap:
-        codes = orthant_codes(lines, take_rows(ranks, centre))
+        codes = _orthant_codes(lines, centre)
         over_x, over_y = map(rows_outweighed, best)
         too_light = jnp.where(take_rows(labels, centre), over_x, over_y).min()
 
         def count_round(state: Any) -> Any:
             pending, gap, salt = state
             slots, pending = _assign_slots(codes, d, pending, too_light, salt, SLOTS)
-            in_x, in_pool = _count_slots(slots, addends, min(SLOTS, 2**d))
-            return pending, gap.maximum(sizes.gap(in_x, in_pool[:, None]).max()), salt + 1
+            counts = _count_slots(slots, addends, min(SLOTS, 2**d))
+            found = sizes.gap(counts[:, : labels.shape[1]], counts[:, -1:])
+            return pending, gap.maximum(found.max()), salt + 1
 
         start = (jnp.ones(rows, bool), sizes.zeros(), jnp.uint32(0))
         return lax.while_loop(lambda state: state[0].any(), count_round, start)[1]
@@ -113,12 +119,11 @@ def _assign_slots(
     return jnp.where(taken, slots, count), pending & ~taken
 
 
-def _count_slots(slots: Array, addends: Array, count: int) -> tuple[Array, Array]:
-    if on_accelerator():
-        one_hot = (slots == jnp.arange(count)[:, None]).astype(jnp.int8)
-        in_x = jnp.matmul(one_hot, addends, preferred_element_type=jnp.int32)
-        return in_x, one_hot.sum(axis=1, dtype=jnp.int32)
-    return _add(addends, slots, count), _add(jnp.ones_like(slots), slots, count)
+def _count_slots(slots: Array, addends: Array, count: int) -> Array:
+    if not on_accelerator():
+        return _add(addends, slots, count)
+    one_hot = (slots == jnp.arange(count)[:, None]).astype(jnp.int8)
+    return jnp.matmul(one_hot, addends, preferred_element_type=jnp.int32)
 
 
 def _add(values: Array, places: Array, count: int) -> Array:
