@@ -133,6 +133,7 @@ def with_entry(value):
         ({"x": X * 1j}, "x must hold real numbers"),
         ({"x": X[:1], "statistic": jts.MMD()}, "at least 2 rows"),
         ({"n_permutations": 0}, "n_permutations must be at least 1"),
+        ({"n_permutations": 10**8}, "n_permutations must be below 89,478,485"),
         ({"n_permutations": 1e3}, "n_permutations must be an integer"),
         ({"batch_size": 0}, "batch_size"),
         ({"key": 0}, "jax.random.key"),

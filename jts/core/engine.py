@@ -18,6 +18,7 @@ from jts.core.frozen import Frozen, check_count, static
 from jts.core.function import as_statistic
 from jts.core.keys import split_key
 from jts.core.labellings import Grouping, arrange_units
+from jts.core.memory import count_numbers
 from jts.core.mesh import check_mesh, spread
 from jts.core.pool import pool_samples
 from jts.core.progress import with_progress
@@ -27,6 +28,7 @@ from jts.core.statistic import Layout, Statistic, Trained, set_up
 from jts.core.tiles import even_split, map_tiles
 
 PROGRESS_STEPS = 20
+MAX_KEPT_NUMBERS = 2**28  # over all labellings
 
 
 @dataclass(frozen=True)
@@ -102,8 +104,7 @@ def evaluate_labellings(key: Array, plan: Plan) -> tuple[Statistic, Any, Any]:
         else:
             labels = jnp.where(indices == 0, observed[:, None], units.draw(key, indices))
         values = statistic.evaluate(state, labels)
-        hint = f"{statistic.name}.evaluate must return one value for each column of labels."
-        chex.assert_tree_shape_prefix(values, indices.shape, custom_message=hint)
+        _check_values(statistic, values, len(indices), schedule.total)
         return values
 
     shared = (split_key(key)["labellings"], statistic, state, units, grouping.labels)
@@ -111,6 +112,17 @@ def evaluate_labellings(key: Array, plan: Plan) -> tuple[Statistic, Any, Any]:
         fitting = statistic.max_batch(plan.layout, memory_budget())
         schedule = replace(schedule, batch_size=min(fitting, units.max_batch(memory_budget())))
     return statistic, state, map_indices(evaluate, shared, schedule)
+
+
+def _check_values(statistic: Statistic, values: Any, batch: int, total: int) -> None:
+    hint = f"{statistic.name}.evaluate must return one value for each column of labels."
+    chex.assert_tree_shape_prefix(values, (batch,), custom_message=hint)
+    each = count_numbers(values) // batch
+    if each * total > MAX_KEPT_NUMBERS:
+        raise ValueError(
+            f"{statistic.name} keeps {each:,} numbers for each labelling, so n_permutations must "
+            f"be below {MAX_KEPT_NUMBERS // each:,}, not {total - 1:,}."
+        )
 
 
 def map_indices(function: Callable[[Any, Array], Any], shared: Any, schedule: Schedule) -> Any:

@@ -43,6 +43,10 @@ class ColumnsAndPairs(Statistic):
 
     reads = "ranks"
 
+    @property
+    def name(self) -> str:
+        return "explain"
+
     def max_batch(self, layout: Layout, budget: int) -> int:
         outputs = 6 * layout.columns + len(pair_columns(layout.columns)[0])
         return max(32, budget // (4 * layout.rows + 8 * outputs))
