@@ -114,7 +114,7 @@ def test_designs_that_cannot_work_are_refused(make, message):
         jts.permutation_test(KEY, [1, 2, 3], [4, 5], lambda a, b: a.mean(), design=make())
 
 
-def test_mmd_fuse_does_not_favour_the_observed_balance_of_cluster_sizes():
+def test_mmd_fuse_does_not_favour_the_observed_balance_of_cluster_sizes(optimised):
     ids = np.repeat(np.arange(20), [2, 8, 5, 3, 7] * 4)
     x, y = np.split(noise(20, 2)[:, ids] + 0.3 * noise(100, 2), 2, axis=1)
     assert holds_level(many_pvalues(x, y, jts.MMDFuse(), design=jts.Clusters(ids[:50], ids[50:])))

@@ -24,7 +24,7 @@ def explain_many(xs, ys):
     )
 
 
-def test_two_shifted_columns_of_fifty_are_named_and_nothing_else():
+def test_two_shifted_columns_of_fifty_are_named_and_nothing_else(optimised):
     xs, ys = np.random.default_rng(0).normal(size=(2, 300, 120, 50))
     ys[..., [7, 31]] += 1
     found = explain_many(xs, ys)
