@@ -10,6 +10,7 @@ from jax import Array
 from jts.core.device import cache_sized
 from jts.core.frozen import static
 from jts.core.statistic import Layout, Statistic
+from jts.core.tiles import PRODUCT_ROWS
 from jts.fusion.combine import TIE, Fused
 from jts.omnibus import parts
 from jts.omnibus.features import feature_gaps
@@ -60,6 +61,8 @@ class _Sized(Omnibus):
         return ("ranks", "centred" if math.prod(self.row_shape) <= NARROW else None)
 
     def max_batch(self, layout: Layout, budget: int) -> int:
+        # Each batch builds the features anew, so it may take as much again as a tile of them.
+        budget += 32 * layout.columns * min(layout.rows, PRODUCT_ROWS)
         fitting = budget // (3 * layout.rows + 64 * layout.columns + 2**15)
         return max(32, cache_sized(fitting, 2048))
 
