@@ -40,6 +40,8 @@ NULLS = {
         50,
         jts.Clusters(SUBJECTS[:50], SUBJECTS[50:]),
     ),
+    "int64 at 2^40": (lambda rng: 2**40 + rng.integers(1000, size=(100, 4)), 50, None),
+    "float16": (lambda rng: np.float16(300 * normal(rng)), 50, None),
 }
 
 
