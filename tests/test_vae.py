@@ -22,14 +22,6 @@ SMALL_PAPER = VAE.paper(
 )
 
 
-@pytest.fixture(scope="module", autouse=True)
-def quick_compiles():
-    before = jax.config.read("jax_disable_most_optimizations")
-    jax.config.update("jax_disable_most_optimizations", True)
-    yield
-    jax.config.update("jax_disable_most_optimizations", before)
-
-
 def run(x, y, statistic, seed=0, **options):
     key = jax.random.key(seed)
     return jts.permutation_test(key, x, y, statistic, n_permutations=19, **options)

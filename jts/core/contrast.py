@@ -18,8 +18,7 @@ def count_x(labels: Array) -> Array:
 
 def contrast(labels: Array, dtype: Any = float) -> Array:
     """Weights of 1/n on x and -1/m on y, so that `features.T @ contrast` is the gap in means."""
-    n = count_x(labels).astype(dtype)
-    return jnp.where(labels, 1 / n, -1 / (len(labels) - n))
+    return jnp.where(labels, *Contrast.of(labels, dtype))
 
 
 def to_signs(labels: Array) -> Array:

@@ -14,6 +14,7 @@ from jts.core.result import share
 from jts.core.statistic import Layout, Statistic
 from jts.core.tiles import map_tiles, tile_rows
 from jts.omnibus import columns
+from jts.omnibus.dependence import pair_products
 from jts.omnibus.features import feature_gaps
 
 MAX_PAIR_COLUMNS = 512
@@ -74,7 +75,7 @@ class ColumnsAndPairs(Statistic):
         first, second = pair_columns(state.normal.shape[1])
 
         def features(rows: tuple[Array, Array]) -> dict[str, Array]:
-            products = (rows[1].T[first] * rows[1].T[second]).T
+            products = pair_products(rows[1], (first, second))
             return {"columns": columns.column_features(*rows), "pairs": products}
 
         gaps = feature_gaps(features, (state.uniform, state.normal), labels)
@@ -146,7 +147,7 @@ def row_scores(state: Scores, changes: Changes, leading: Array, n: int) -> Array
 
     def score(rows: tuple[Array, Array]) -> Array:
         by_column = (columns.column_features(*rows) * weights).sum(axis=(1, 2))
-        return by_column + matmul(rows[1][:, first] * rows[1][:, second], pair_weights)
+        return by_column + matmul(pair_products(rows[1], (first, second)), pair_weights)
 
     scores = map_tiles(score, (state.uniform, state.normal), tile_rows(6 * d + len(leading), total))
     return per_z * (scores - scores.mean())

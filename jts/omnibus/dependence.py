@@ -24,8 +24,9 @@ def coordinates(geometry: Geometry) -> Array:
     return geometry.normal
 
 
-def pair_products(rows: Array) -> Array:
-    first, second = np.triu_indices(rows.shape[1], 1)
+def pair_products(rows: Array, pairs: Any = None) -> Array:
+    """For the (first, second) columns given, or for all pairs."""
+    first, second = np.triu_indices(rows.shape[1], 1) if pairs is None else pairs
     return (rows.T[first] * rows.T[second]).T
 
 

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jts.core.device import matmul
 from jts.kernel.distances import squared_distances
-from jts.omnibus.dependence import in_step, pooled_z
+from jts.omnibus.dependence import in_step, pair_products, pooled_z
 from jts.omnibus.features import Gaps, either, joint_log_bayes_factor, log_bayes_factor
 from jts.omnibus.geometry import FEW
 
@@ -100,9 +100,8 @@ def evidence(model: Mixture, gaps: Gaps, rows: int) -> Array:
 def _local(offsets: Array) -> Array:
     """A row's distance from its centre, its offset, and the offset's products and squares."""
     shaped = offsets[:, :SHAPE_COLUMNS]
-    first, second = np.triu_indices(shaped.shape[1], 1)
     distance = jnp.sqrt((offsets**2).sum(axis=1, keepdims=True))
-    return jnp.hstack([distance, offsets, shaped[:, first] * shaped[:, second], shaped**2])
+    return jnp.hstack([distance, offsets, pair_products(shaped), shaped**2])
 
 
 def _members(rows: Array, centres: Array, used: Array) -> Array:
