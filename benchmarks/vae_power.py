@@ -11,7 +11,7 @@ import numpy as np
 import jts
 from benchmarks.harness import table_head, table_row
 from benchmarks.vae import import_peer
-from jts.core.frozen import Frozen
+from jts.numerics.frozen import Frozen
 
 KEY = jax.random.key(0)
 PERMUTATIONS = 39

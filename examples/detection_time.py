@@ -16,8 +16,8 @@ import numpy as np
 import optax
 
 import jts.ntk
-from jts.neural.networks import symmetric_network
-from jts.neural.training import train
+from jts.statistics.neural.networks import symmetric_network
+from jts.statistics.neural.training import train
 
 QUICK = {"n": 100, "width": 256, "steps": 400, "trials": 8}
 FULL = {"n": 500, "width": 2048, "steps": 3000, "trials": 40}

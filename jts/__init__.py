@@ -4,33 +4,33 @@ from importlib import import_module
 from types import ModuleType
 
 from jts import ntk, problems, vae
-from jts.classical.histogram_kl import HistogramKL
-from jts.classical.hotelling import Hotelling
-from jts.classical.marginal_ks import MarginalKS
-from jts.classical.sliced_wasserstein import SlicedWasserstein
-from jts.core.contrast import contrast
-from jts.core.designs import Clusters, Paired, Strata
-from jts.core.device import formulation
-from jts.core.frozen import static
-from jts.core.result import TestResult
-from jts.core.statistic import Layout, Statistic, Trained
-from jts.explanation.explain import explain
-from jts.explanation.result import Explanation, Region
-from jts.fusion.fuse import Fuse
-from jts.kernel.energy import Energy
-from jts.kernel.mmd import MMD, MMDFuse
-from jts.neural.classifier import Classifier
-from jts.ntk.statistic import NTK
-from jts.omnibus.statistic import Omnibus
-from jts.orthant.ddks import DDKS, ddks
-from jts.orthant.one_sample import ddks_one_sample, one_sample_test
-from jts.orthant.rdks import RDKS, rdks
-from jts.orthant.significance import Significance, ddks_significance
-from jts.orthant.soft import soft_ddks
-from jts.orthant.vdks import VDKS, vdks
-from jts.permutation import permutation_test
-from jts.study.pairwise import PairwiseResult, pairwise
-from jts.study.power import PowerResult, SampleSize, min_sample_size, power
+from jts.analyses.explanation.explain import explain
+from jts.analyses.explanation.result import Explanation, Region
+from jts.analyses.pairwise import PairwiseResult, pairwise
+from jts.analyses.permutation import permutation_test
+from jts.analyses.power import PowerResult, SampleSize, min_sample_size, power
+from jts.numerics.device import formulation
+from jts.numerics.frozen import static
+from jts.resampling.contrast import contrast
+from jts.resampling.designs import Clusters, Paired, Strata
+from jts.resampling.result import TestResult
+from jts.resampling.statistic import Layout, Statistic, Trained
+from jts.statistics.classical.histogram_kl import HistogramKL
+from jts.statistics.classical.hotelling import Hotelling
+from jts.statistics.classical.marginal_ks import MarginalKS
+from jts.statistics.classical.sliced_wasserstein import SlicedWasserstein
+from jts.statistics.default.statistic import Omnibus
+from jts.statistics.fuse import Fuse
+from jts.statistics.kernel.energy import Energy
+from jts.statistics.kernel.mmd import MMD, MMDFuse
+from jts.statistics.neural.classifier import Classifier
+from jts.statistics.ntk.statistic import NTK
+from jts.statistics.orthant.ddks import DDKS, ddks
+from jts.statistics.orthant.one_sample import ddks_one_sample, one_sample_test
+from jts.statistics.orthant.rdks import RDKS, rdks
+from jts.statistics.orthant.significance import Significance, ddks_significance
+from jts.statistics.orthant.soft import soft_ddks
+from jts.statistics.orthant.vdks import VDKS, vdks
 from jts.vae import VAEDivergence
 
 __all__ = [

@@ -13,10 +13,10 @@ from matplotlib.axes import Axes
 from matplotlib.ft2font import FT2Font
 from matplotlib.patches import Patch, Rectangle
 
-from jts.core.result import TestResult
-from jts.explanation.result import Explanation
-from jts.study.pairwise import PairwiseResult
-from jts.study.power import PowerResult, SampleSize
+from jts.analyses.explanation.result import Explanation
+from jts.analyses.pairwise import PairwiseResult
+from jts.analyses.power import PowerResult, SampleSize
+from jts.resampling.result import TestResult
 
 MAIN, ACCENT, QUIET = "#2a6fb0", "#c8442b", "#a9b1ba"
 

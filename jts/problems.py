@@ -15,7 +15,7 @@ import jax.numpy as jnp
 from jax import Array, random
 from jax.typing import ArrayLike
 
-from jts.core.frozen import Frozen, check_count, static
+from jts.numerics.frozen import Frozen, check_count, static
 
 __all__ = ["DVU", "GVM", "GVS", "HDGM", "MM", "Blob", "Lognormal", "Problem", "Skew"]
 

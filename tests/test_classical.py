@@ -8,7 +8,7 @@ from scipy import stats
 from support import KEY, normal_pair
 
 import jts
-from jts.core.keys import split_key
+from jts.numerics.keys import split_key
 
 X, Y = (sample.astype(float) for sample in normal_pair(70, 45, 3, shift=0.4))
 

@@ -15,12 +15,12 @@ from scipy import special
 from support import KEY, holds_level, normal_pair
 
 import jts
-from jts.core.hold_out import hold_out
-from jts.core.keys import split_key
-from jts.core.labellings import Grouping
-from jts.neural.features import ColumnScaler
-from jts.neural.networks import symmetric_network
-from jts.neural.screen import relevance
+from jts.numerics.keys import split_key
+from jts.resampling.hold_out import hold_out
+from jts.resampling.labellings import Grouping
+from jts.statistics.neural.features import ColumnScaler
+from jts.statistics.neural.networks import symmetric_network
+from jts.statistics.neural.screen import relevance
 
 N, M, LEVEL_TRIALS, LEVEL_CASES = 15, 135, 200, 4
 BRIEF = jts.Classifier(epochs=12, learning_rate=0.05)

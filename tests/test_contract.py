@@ -7,8 +7,8 @@ import pytest
 from support import KEY, normal_pair
 
 import jts
-from jts.core.engine import run_test
-from jts.core.function import as_statistic
+from jts.resampling.engine import run_test
+from jts.resampling.function import as_statistic
 
 
 def mean_gap(a, b):

@@ -15,7 +15,7 @@ from scipy import stats
 from support import FORMULATIONS, KEY, normal_pair
 
 import jts
-from jts.orthant.gaps import RADIX, Sizes
+from jts.statistics.orthant.gaps import RADIX, Sizes
 
 pytestmark = pytest.mark.usefixtures("optimised")
 

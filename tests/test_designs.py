@@ -8,7 +8,7 @@ from scipy import stats
 from support import KEY, holds_level, many_pvalues, normal_pair
 
 import jts
-from jts.core.hold_out import hold_out
+from jts.resampling.hold_out import hold_out
 
 TRIALS = 600
 

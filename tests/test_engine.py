@@ -13,9 +13,9 @@ from scipy import stats
 from support import FORMULATIONS, KEY, holds_level, many_pvalues, normal_pair
 
 import jts
-from jts.core.designs import Design
-from jts.core.labellings import arrange_units, shuffled_rows
-from jts.core.result import share
+from jts.resampling.designs import Design
+from jts.resampling.labellings import arrange_units, shuffled_rows
+from jts.resampling.result import share
 
 pytestmark = pytest.mark.usefixtures("optimised")
 

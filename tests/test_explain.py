@@ -11,8 +11,8 @@ from support import KEY, holds_level, normal_pair
 
 import jts
 import jts.plot
-from jts.explanation.scores import adjust_pairs, step_down
-from jts.study.pairwise import _test_pair, holm
+from jts.analyses.explanation.scores import adjust_pairs, step_down
+from jts.analyses.pairwise import _test_pair, holm
 
 
 def explain_many(xs, ys):

@@ -11,7 +11,7 @@ from scipy import stats
 from support import KEY, near, normal_pair
 
 import jts
-from jts.core.ranks import host_ranks
+from jts.numerics.ranks import host_ranks
 
 pytestmark = pytest.mark.usefixtures("optimised")
 

@@ -12,8 +12,8 @@ from scipy.special import logsumexp
 from support import FORMULATIONS, KEY, holds_level, many_pvalues, near, normal_pair
 
 import jts
-from jts.core.contrast import Contrast, to_signs
-from jts.fusion.combine import surprise
+from jts.resampling.contrast import Contrast, to_signs
+from jts.resampling.fusion import surprise
 
 pytestmark = pytest.mark.usefixtures("optimised")
 

@@ -11,8 +11,8 @@ from scipy import linalg
 from support import KEY, normal_pair
 
 from jts import ntk
-from jts.neural.networks import symmetric_network
-from jts.ntk import kernels
+from jts.statistics.neural.networks import symmetric_network
+from jts.statistics.ntk import kernels
 
 RNG = partial(np.random.default_rng, 0)
 X, Y = normal_pair(7, 12, 3, shift=0.7)

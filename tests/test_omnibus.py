@@ -7,11 +7,11 @@ from scipy import ndimage, stats
 from support import FORMULATIONS, KEY, holds_level, many_pvalues, normal_pair
 
 import jts
-from jts.core.ranks import column_ranks, uniform_scores
-from jts.omnibus.columns import log_ties
-from jts.omnibus.features import feature_gaps
-from jts.omnibus.parts import prepare
-from jts.omnibus.weights import LOG_WEIGHTS
+from jts.numerics.ranks import column_ranks, uniform_scores
+from jts.statistics.default.columns import log_ties
+from jts.statistics.default.features import feature_gaps
+from jts.statistics.default.parts import prepare
+from jts.statistics.default.weights import LOG_WEIGHTS
 
 ROWS = 200
 

@@ -12,8 +12,8 @@ from scipy import stats
 from support import KEY, holds_level, normal_pair
 
 import jts
-from jts.orthant.gaps import RADIX, Gap
-from jts.orthant.tails import log_hypergeometric_tail
+from jts.statistics.orthant.gaps import RADIX, Gap
+from jts.statistics.orthant.tails import log_hypergeometric_tail
 
 
 @pytest.mark.parametrize(("d", "shift"), [(2, 1.5), (6, 2.0), (20, 3.0)])

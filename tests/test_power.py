@@ -9,7 +9,7 @@ from support import KEY
 
 import jts
 from jts import problems
-from jts.core.device import memory_budget
+from jts.numerics.device import memory_budget
 
 
 def mean_difference(a, b):

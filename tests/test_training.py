@@ -7,8 +7,8 @@ import optax
 import pytest
 from support import KEY
 
-from jts.neural.mlp import MLP, drop_units
-from jts.neural.training import train
+from jts.statistics.neural.mlp import MLP, drop_units
+from jts.statistics.neural.training import train
 
 RNG = np.random.default_rng(0)
 INPUTS = RNG.normal(size=(12, 3)).astype(np.float32)

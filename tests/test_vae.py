@@ -12,8 +12,8 @@ import pytest
 from support import KEY, holds_level, normal_pair
 
 import jts
-from jts.core.engine import plan_test, run_test
-from jts.core.samples import read_samples
+from jts.inputs.samples import read_samples
+from jts.resampling.engine import plan_test, run_test
 from jts.vae import MLP, VAE, VAEDivergence, divergence_samples, fit
 
 LINEAR = VAE(latent_size=2, encoder=MLP(()), decoder=MLP(()), epochs=3)

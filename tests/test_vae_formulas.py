@@ -7,12 +7,12 @@ import pytest
 from scipy import integrate, special, stats
 from support import KEY
 
-from jts.core.memory import count_numbers
-from jts.core.ranks import equal_row_ids
+from jts.numerics.memory import count_numbers
+from jts.numerics.ranks import equal_row_ids
+from jts.statistics.vae.coupled import _chosen_shares
+from jts.statistics.vae.model import Autoencoder
+from jts.statistics.vae.scaling import standard_scaling, unit_scaling
 from jts.vae import MLP, VAE, Bernoulli, Gaussian, bernoulli_divergence, gaussian_divergence
-from jts.vae.coupled import _chosen_shares
-from jts.vae.model import Autoencoder
-from jts.vae.scaling import standard_scaling, unit_scaling
 
 RNG = np.random.default_rng(0)
 

@@ -1,0 +1,1 @@
+"""What users call. Each is a short recipe over the engine."""

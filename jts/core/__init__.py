@@ -1,1 +1,0 @@
-"""Inputs, the statistic protocol, labellings, the engine and its result."""

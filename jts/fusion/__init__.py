@@ -1,1 +1,0 @@
-"""One valid p-value from several statistics."""

@@ -1,0 +1,1 @@
+"""Tiles, products, ranks and scaling. No other folder knows the kind of device."""

@@ -1,0 +1,93 @@
+"""Ranks of columns. A value's rank is the number of values below it, so ties share one."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jts.numerics.device import argsort
+from jts.numerics.keys import scramble
+
+PACKED_SORT_ROWS = 50_000
+
+
+def host_ranks(columns: np.ndarray) -> np.ndarray:
+    """Ranks (N, d) concrete columns in their own precision."""
+    lines = np.ascontiguousarray(columns.T)
+    ranks = np.empty(lines.shape, np.int32)
+    position = np.arange(len(columns), dtype=np.int32)
+    starts_run = np.ones(len(columns), bool)
+    for line, rank in zip(lines, ranks, strict=True):
+        order, ascending = _host_sort(line)
+        np.not_equal(ascending[1:], ascending[:-1], out=starts_run[1:])
+        rank[order] = np.maximum.accumulate(position * starts_run)
+    return ranks.T
+
+
+def _host_sort(line: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order and the sorted values."""
+    if len(line) < PACKED_SORT_ROWS:
+        order = line.argsort()
+        return order, line[order]
+    # A long argsort misses the cache. Sorting words of (leading bits, index) nearly orders the
+    # line, and a merge sort then mends the few places where those bits were equal.
+    bits, index_mask = line.astype(np.float64).view(np.int64), 2 ** len(line).bit_length() - 1
+    bits ^= bits >> 63 & np.iinfo(np.int64).max
+    bits &= ~index_mask
+    bits |= np.arange(len(line))
+    bits.sort()
+    order = bits & index_mask
+    ascending = line[order]
+    if (ascending[1:] < ascending[:-1]).any():
+        mended = ascending.argsort(kind="stable")
+        return order[mended], ascending[mended]
+    return order, ascending
+
+
+def sort_lines(lines: Array) -> tuple[Array, Array]:
+    """The order along the last axis, and whether each sorted value differs from the one before."""
+    keys = _integer_keys(lines)
+    order = argsort(keys) if keys.dtype == jnp.uint32 else jnp.argsort(keys).astype(jnp.int32)
+    ascending = jnp.take_along_axis(keys, order, axis=-1)
+    return order, (ascending != jnp.roll(ascending, 1, axis=-1)).at[..., 0].set(True)
+
+
+def column_ranks(columns: Array) -> Array:
+    """Ranks (N, d) columns inside a compiled program."""
+    order, starts_run = sort_lines(columns.T)
+    ranks = lax.cummax(jnp.arange(len(columns), dtype=jnp.int32) * starts_run, axis=1)
+    return jnp.put_along_axis(ranks, order, ranks, axis=1, inplace=False).T
+
+
+def uniform_scores(ranks: Array) -> Array:
+    """Mid-ranks of (N, d) ranks, as shares of N: in (0, 1), with mean 1/2 whatever the ties."""
+    rows = len(ranks)
+    tied = jax.vmap(lambda line: jnp.bincount(line, length=rows)[line], 1, 1)(ranks)
+    return (ranks + tied / 2) / rows
+
+
+def equal_row_ids(rows: Array) -> Array:
+    """Numbers (N, d) rows from 0 so that equal ones share a number: O(Nd + N log N).
+
+    Sorting by a 64-bit hash puts equal rows side by side.
+    """
+    words = lax.bitcast_convert_type(jnp.where(rows == 0, 0, rows), jnp.uint32)
+    words = words.reshape(len(rows), -1)
+    salts = np.random.default_rng(0).integers(2**32, size=(2, 1, words.shape[1]), dtype=np.uint32)
+    low, high = scramble(words + salts).sum(axis=-1, dtype=jnp.uint32)
+    order = argsort(low)
+    order = order[argsort(high[order])]
+    differs = (words[order] != words[jnp.roll(order, 1)]).any(axis=1).at[0].set(False)
+    return jnp.zeros_like(order).at[order].set(jnp.cumsum(differs, dtype=jnp.int32))
+
+
+def _integer_keys(values: Array) -> Array:
+    """Unsigned integers in the same order. They sort faster, and keep denormals apart."""
+    unsigned, signed = (np.uint64, np.int64) if values.itemsize == 8 else (np.uint32, np.int32)
+    top = unsigned(1) << unsigned(8 * unsigned().itemsize - 1)
+    if jnp.issubdtype(values.dtype, jnp.floating):
+        bits = values.astype(jnp.promote_types(values.dtype, jnp.float32)).view(unsigned)
+        return jnp.where(bits >= top, top - (bits - top), top + bits)
+    if jnp.issubdtype(values.dtype, jnp.signedinteger):
+        return values.astype(signed).view(unsigned) ^ top
+    return values.astype(unsigned)

@@ -1,0 +1,1 @@
+"""The protocol, the designs and their labellings, the engine, and its reductions."""

@@ -1,0 +1,108 @@
+"""Adapts a plain function of (x, y) to the statistic protocol."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from jax.typing import ArrayLike
+
+from jts.numerics.device import cache_sized, default_float, running_sum
+from jts.numerics.frozen import Frozen, static
+from jts.numerics.memory import working_bytes
+from jts.numerics.ties import rounding_error, typical_size
+from jts.resampling.statistic import Layout, Statistic
+
+StatisticLike = Statistic | Callable[[Array, Array], ArrayLike]
+
+CPU_BATCH_BYTES = 2**22  # the copied rows should stay in cache
+
+
+class Function(Statistic):
+    """Copies out both samples for each labelling, and calls the function on them under `vmap`."""
+
+    function: jax.tree_util.Partial
+    layout: Any = static(default=None)
+
+    @property
+    def name(self) -> str:
+        return getattr(self.function.func, "__name__", "statistic").strip("<>")
+
+    def bind(self, layout: Layout) -> Statistic:
+        if not layout.fixed_sizes:
+            raise ValueError(
+                "A plain function needs samples of fixed shape, but clusters of unequal or traced "
+                "size change n and m. Use a built-in statistic, or subclass jts.Statistic."
+            )
+        return replace(self, layout=layout)
+
+    def max_batch(self, layout: Layout, budget: int) -> int:
+        # The function may hold far more than its rows (all pairs, say), so look at what it builds.
+        shapes = [(rows, *layout.row_shape) for rows in (layout.n, layout.m)]
+        x, y = (jax.ShapeDtypeStruct(shape, default_float()) for shape in shapes)
+        copied = 4 * layout.rows * (layout.columns + 2)
+        fitting = budget // (copied + working_bytes(self._call, x, y))
+        return cache_sized(fitting, max(8, CPU_BATCH_BYTES // copied))
+
+    def evaluate(self, state: Array, labels: Array) -> Array:
+        n = self.layout.n
+        row = jnp.arange(len(labels), dtype=jnp.int32)[:, None]
+        if self.layout.paired:
+            sources = (row + n * ~jnp.tile(labels[:n], (2, 1))).T % len(labels)
+        else:
+            x_so_far = running_sum(labels.astype(jnp.int32))
+            places = jnp.where(labels, x_so_far - 1, n + row - x_so_far)
+            sources = jax.vmap(_invert, in_axes=1)(places)
+
+        def take(rows: Array) -> Array:
+            return state.at[rows].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+        return jax.vmap(self._call)(take(sources[:, :n]), take(sources[:, n:]))
+
+    def tolerance(self, state: Array, scores: Array) -> Any:
+        if not jnp.issubdtype(scores.dtype, jnp.floating):
+            return rounding_error(scores)
+        # A difference of sums keeps the rounding error of its inputs. The function's units are
+        # unknown, so that allowance is capped at a share of the scores' spread too small to matter.
+        inherited = 4 * jnp.finfo(state.dtype).eps * jnp.abs(state).max()
+        cap = 1e-3 * typical_size(scores - scores.mean(where=jnp.isfinite(scores)))
+        return jnp.maximum(rounding_error(scores), jnp.minimum(inherited, cap))
+
+    @jax.jit  # so that sizing the batches and evaluating them share one trace
+    def _call(self, x: Array, y: Array) -> Array:
+        value = self.function(x, y)
+        shapes = jax.tree.map(jnp.shape, value)
+        if shapes != () or jnp.iscomplexobj(value):
+            raise ValueError(
+                f"statistic must return one real number, but {self.name} returned shape {shapes} "
+                "or a complex number. Reduce it, with max or a norm for instance."
+            )
+        value = jnp.asarray(value)
+        return value.astype(jnp.int32) if value.dtype == bool else value
+
+
+def as_statistic(given: Any) -> Statistic:
+    """Accepts a statistic or a function of (x, y)."""
+    if isinstance(given, Statistic):
+        return given
+    return Function(as_pytree(given, "statistic", "jts.DDKS(), or a function of (x, y)"))
+
+
+def as_pytree(function: Any, name: str, example: str) -> Any:
+    """Wraps a user's function so that it can be an argument of a compiled call."""
+    if inspect.isclass(function):
+        raise TypeError(f"{name} must be an instance, not a class: write {function.__name__}().")
+    if not callable(function):
+        raise TypeError(f"{name} must be like {example}, not {function!r}.")
+    partial = jax.tree_util.Partial
+    return function if isinstance(function, Frozen | partial) else partial(function)
+
+
+def _invert(places: Array) -> Array:
+    rows = jnp.arange(len(places), dtype=places.dtype)
+    return rows.at[places].set(
+        rows, mode="promise_in_bounds", unique_indices=True, wrap_negative_indices=False
+    )

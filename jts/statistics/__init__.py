@@ -1,0 +1,1 @@
+"""The statistics. Each says what to compute for a labelling, and leaves the rest to the engine."""

@@ -1,0 +1,1 @@
+"""Neural tangent kernels, their dynamics and their test."""

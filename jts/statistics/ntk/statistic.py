@@ -1,0 +1,80 @@
+"""A classifier test whose training has a closed form, so that no row is held out.
+
+Gradient descent on an infinitely wide network fits eigenmode i of its kernel at the rate l_i. At
+time t the statistic is T(t) = sum_i c_i^2 (1 - exp(-l_i t)), where c holds the centred labels'
+coordinates in the modes. The modes ignore the labels, so one product retrains every labelling.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array
+
+from jts.numerics.frozen import check_between, check_count, static
+from jts.numerics.scaling import standardise
+from jts.resampling.contrast import count_x
+from jts.resampling.statistic import Layout, Statistic
+from jts.statistics.kernel.statistic import KernelState, KernelStatistic, log_mean_exp
+from jts.statistics.ntk.kernels import relu_kernel
+
+ALL_ROWS = 1024  # up to here every row is a landmark
+LANDMARKS = 512
+
+
+class NTK(KernelStatistic):
+    """An infinitely wide ReLU classifier, trained on all rows afresh for every labelling.
+
+    At each training time, T(t) loses each row's product with itself and is divided by its null
+    standard deviation. The value is the soft maximum of these z-scores, log mean exp(z). Columns
+    are standardised first. A labelling costs N L for L landmarks, after N L^2 once.
+
+    Args:
+        times: training times, in units of the time that the leading mode takes.
+        depth: hidden layers.
+        landmarks: by default all rows up to 1,024 in all, and 512 random ones beyond.
+
+    Khurana, Cheng and Cloninger, arXiv 2407.04806.
+
+    >>> import jax, jts
+    >>> x = jax.random.normal(jax.random.key(1), (50, 2))
+    >>> bool(jts.permutation_test(jax.random.key(0), x, 4 * x, jts.NTK()).at_floor)
+    True
+    """
+
+    times: Any = (1.0, 10.0, 100.0)
+    depth: int = static(default=2)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_between("times", self.times)
+        check_count("depth", self.depth)
+
+    @property
+    def n_landmarks(self) -> int:
+        return ALL_ROWS if self.landmarks is None else self.landmarks
+
+    def bind(self, layout: Layout) -> Statistic:
+        layout.require_rows(self, 2)
+        if self.landmarks is None and layout.rows > ALL_ROWS:
+            return replace(self, landmarks=LANDMARKS)
+        return self
+
+    def points(self, pooled: Array) -> Array:
+        return standardise(pooled)
+
+    def kernel(self, settings: None, a: Array, b: Array) -> Array:
+        return relu_kernel(a, b, self.depth)[None]
+
+    def gains(self, eigenvalues: Array) -> Array:
+        rates = eigenvalues / jnp.where(eigenvalues.max() > 0, eigenvalues.max(), 1)
+        return -jnp.expm1(-jnp.asarray(self.times, rates.dtype).reshape(-1, 1) * rates[:, None])
+
+    def evaluate(self, state: KernelState, labels: Array) -> Array:
+        forms = self.forms(state, labels)
+        n = count_x(labels).astype(forms.pairs.dtype)
+        spread = jnp.sqrt(2 * forms.squares + jnp.finfo(n.dtype).eps) / (n * (len(labels) - n))
+        return log_mean_exp(forms.unbiased(labels) / spread)
+
+    def term_size(self, rows: int) -> float:
+        return rows**0.5

@@ -1,0 +1,122 @@
+"""Orthant counts at the corners of a grid, from suffix sums over its voxels.
+
+An orthant count is a signed sum of dominance counts: the rows at or above the centre on each axis
+of a subset. A subset is a tuple of d flags, and lists of counts follow `subsets(d)`.
+"""
+
+import itertools
+from collections.abc import Callable
+from functools import reduce
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jts.numerics.device import running_sum
+from jts.numerics.tiles import in_tiles
+from jts.statistics.orthant.gaps import Gap, Sizes
+
+WORD = 32  # bits
+MAX_UNROLLED = 4  # columns
+
+
+def subsets(d: int) -> list[tuple[bool, ...]]:
+    return list(itertools.product((False, True), repeat=d))
+
+
+def count_type(rows: int) -> Any:
+    """The narrowest integer that holds a count of rows. Narrow counts halve the memory traffic."""
+    return jnp.uint16 if rows < 2**16 else jnp.int32
+
+
+def flat_index(slabs: Array, side: int) -> Array:
+    """The place of (d, ...) slab numbers in a flattened grid with `side` slabs an axis."""
+    return sum((slab * side**j for j, slab in enumerate(slabs[::-1])), jnp.int32(0))
+
+
+def voxel_counts(slabs: Array, side: int, labels: Array) -> Array:
+    """The rows called x in each voxel, (side^d, batch), from each row's (d, N) slab numbers."""
+    counts = labels.astype(count_type(len(labels)))
+    return jax.ops.segment_sum(counts, flat_index(slabs, side), side ** len(slabs))
+
+
+def dominance_table(voxels: Array, side: int, d: int) -> Array:
+    """For each voxel's lower corner, the rows at or above it on every axis."""
+    batch = voxels.shape[1]
+
+    def accumulate(table: Array, _: None) -> tuple[Array, None]:
+        # Sums the first axis and moves it last, so that one compiled loop serves every axis.
+        summed = running_sum(table.reshape(side, -1, batch), reverse=True)
+        return summed.swapaxes(0, 1).reshape(table.shape), None
+
+    return lax.scan(accumulate, voxels, length=d)[0]
+
+
+def corner_counts(table: Array, corners: Array, side: int) -> Array:
+    """The dominance counts, (2^d, centres, batch), at corners given as (d, centres)."""
+    flags = jnp.array(subsets(len(corners)), jnp.int32)
+    places = flat_index(flags.T[:, :, None] * corners[:, None], side)
+    return take_rows(table, places).astype(jnp.int32)
+
+
+def with_pool(labels: Array) -> Array:
+    """Appends labellings that call every row x: one for the pooled counts, more to fill vectors."""
+    batch = labels.shape[1]
+    width = 1 if batch < 8 else 32 - batch % 32
+    return jnp.pad(labels, ((0, 0), (0, width)), constant_values=True)
+
+
+def largest_gap(dominance: Array | list[Array], sizes: Sizes) -> Gap:
+    """Each centre's largest gap, from dominance counts of `with_pool` labellings."""
+    batch = len(sizes.n)
+    if len(dominance) > 2**MAX_UNROLLED:
+        counts = to_orthants(jnp.asarray(dominance))
+        return sizes.gap(counts[..., :batch], counts[..., -1:]).max()
+    in_x = _unrolled_orthants([counts[:, :batch] for counts in dominance])
+    in_pool = _unrolled_orthants([counts[:, -1:] for counts in dominance])
+    return reduce(Gap.maximum, map(sizes.gap, in_x, in_pool))
+
+
+def pack(flags: Array, axis: int) -> Array:
+    """Packs an axis of up to 32 flags into one word."""
+    bits = lax.broadcasted_iota(jnp.uint32, flags.shape, axis)
+    return (flags.astype(jnp.uint32) << bits).sum(axis, dtype=jnp.uint32)
+
+
+def take_rows(table: Array, places: Array) -> Array:
+    return table.at[places].get(mode="promise_in_bounds", wrap_negative_indices=False)
+
+
+def to_orthants(dominance: Array) -> Array:
+    """Inclusion and exclusion down the first axis: on each axis, below = anywhere - above."""
+
+    def split_axis(counts: Array, _: None) -> tuple[Array, None]:
+        anywhere, above = counts.reshape(2, len(counts) // 2, *counts.shape[1:])
+        return jnp.stack([anywhere - above, above], axis=1).reshape(counts.shape), None
+
+    return lax.scan(split_axis, dominance, length=len(dominance).bit_length() - 1)[0]
+
+
+def _unrolled_orthants(dominance: list[Array]) -> list[Array]:
+    """`to_orthants` as plain sums, which XLA fuses with the gaps into one pass."""
+    if len(dominance) == 1:
+        return dominance
+    half = len(dominance) // 2
+    anywhere, above = _unrolled_orthants(dominance[:half]), _unrolled_orthants(dominance[half:])
+    return [a - b for a, b in zip(anywhere, above, strict=True)] + above
+
+
+def largest_by_side(
+    gaps_at: Callable[[Array], tuple[Gap, Array, Array]], centres: Array, size: int, sizes: Sizes
+) -> tuple[Gap, Gap]:
+    """The largest gap over centres in x and over centres in y, `size` centres at a time.
+
+    `gaps_at` gives each centre's gap and whether it counts for x and for y, all (size, batch).
+    """
+
+    def step(best: tuple[Gap, Gap], tile: Array) -> tuple[tuple[Gap, Gap], None]:
+        gap, in_x, in_y = gaps_at(tile)
+        return (best[0].maximum(gap.only(in_x).max()), best[1].maximum(gap.only(in_y).max())), None
+
+    return lax.scan(step, (sizes.zeros(), sizes.zeros()), in_tiles(centres, size))[0]

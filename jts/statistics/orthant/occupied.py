@@ -1,0 +1,137 @@
+"""Exact orthant counts in any dimension, over occupied orthants only.
+
+Around each centre, rows are hashed by their orthant's code. An orthant of s rows has a gap of at
+most s / min(n, m), so a bucket too light to beat the best gap so far is dropped unseen; at high d
+nearly all are. The heavy buckets are counted a few dozen at a time. A row whose code differs from
+its bucket's first waits for the next round, so hashing never changes a count.
+
+The cost is N^2 d / 32 for a batch, and at most N^2 additions a labelling.
+"""
+
+import math
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jts.numerics.device import on_accelerator, running_sum
+from jts.numerics.keys import scramble
+from jts.numerics.tiles import even_split, in_tiles, tile_rows
+from jts.statistics.orthant.gaps import Gap, Sizes
+from jts.statistics.orthant.grid import WORD, count_type, pack, take_rows, with_pool
+
+MAX_DENSE = 12  # columns up to which a table of all 2^d orthants is cheap
+SLOTS = 48  # orthants counted in one round
+
+
+def _in_words(ranks: Array) -> Array:
+    """(N, d) ranks as (words, bits, N). Padding is a constant column, which splits no orthant."""
+    return in_tiles(ranks.T, even_split(ranks.shape[1], WORD), fill=0)
+
+
+def _orthant_codes(lines: Array, centre: Array) -> Array:
+    """The orthant of each row around the row numbered `centre`, as (words, N) uint32."""
+    return pack(lines >= lax.dynamic_index_in_dim(lines, centre, axis=2), 1)
+
+
+def orthant_sizes(ranks: Array, labels: Array, centre: Array) -> Array:
+    """The rows called x by one (N,) labelling in each orthant of a centre, padded with zeros.
+
+    Up to MAX_DENSE columns the orthants stand in the order of `grid.subsets`; then in any order.
+    """
+    rows, d = ranks.shape
+    codes = _orthant_codes(_in_words(ranks[:, ::-1]), centre)
+    if d <= MAX_DENSE:
+        return _add(labels.astype(jnp.int32), codes[0].astype(jnp.int32), 2**d)
+
+    def count_round(state: Any) -> Any:
+        pending, sizes, salt = state
+        slots, waiting = _assign_slots(codes, d, pending, jnp.int32(0), salt, rows)
+        used = jnp.count_nonzero(sizes)
+        return waiting, sizes + _add(jnp.ones_like(slots), used + slots, rows), salt + 1
+
+    start = (labels, jnp.zeros(rows, jnp.int32), jnp.uint32(0))
+    return lax.while_loop(lambda state: state[0].any(), count_round, start)[1]
+
+
+def largest_gaps(ranks: Array, labels: Array, centres: Array) -> tuple[Gap, Gap]:
+    """The largest gap over those `centres` (row numbers) in x, and over those in y."""
+    sizes, lines = Sizes.of(labels), _in_words(ranks)
+    rows, d = ranks.shape
+    larger = jnp.maximum(sizes.n, rows - sizes.n)
+    addends = with_pool(labels).astype(jnp.int8 if on_accelerator() else count_type(rows))
+
+    def rows_outweighed(gap: Gap) -> Array:
+        if gap.high is None:
+            return lax.div(gap.low, larger)
+        return (gap.to_float() / larger * (1 - 1e-6)).astype(jnp.int32)  # never rounded up
+
+    def around(centre: Array, best: tuple[Gap, Gap]) -> Gap:
+        codes = _orthant_codes(lines, centre)
+        over_x, over_y = map(rows_outweighed, best)
+        too_light = jnp.where(take_rows(labels, centre), over_x, over_y).min()
+
+        def count_round(state: Any) -> Any:
+            pending, gap, salt = state
+            slots, pending = _assign_slots(codes, d, pending, too_light, salt, SLOTS)
+            counts = _count_slots(slots, addends, min(SLOTS, 2**d))
+            found = sizes.gap(counts[:, : labels.shape[1]], counts[:, -1:])
+            return pending, gap.maximum(found.max()), salt + 1
+
+        start = (jnp.ones(rows, bool), sizes.zeros(), jnp.uint32(0))
+        return lax.while_loop(lambda state: state[0].any(), count_round, start)[1]
+
+    def step(best: tuple[Gap, Gap], tile: Array) -> tuple[tuple[Gap, Gap], None]:
+        if tile.ndim:
+            gap, in_x = jax.vmap(around, (0, None))(tile, best), take_rows(labels, tile)
+            found = gap.only(in_x).max(), gap.only(~in_x).max()
+        else:
+            gap, in_x = around(tile, best), take_rows(labels, tile)
+            found = gap.only(in_x), gap.only(~in_x)
+        return (best[0].maximum(found[0]), best[1].maximum(found[1])), None
+
+    if on_accelerator():
+        size = tile_rows(max(SLOTS * labels.shape[1], max(SLOTS, d) * rows // 4), len(centres))
+        centres = in_tiles(centres, size)
+    return lax.scan(step, (sizes.zeros(), sizes.zeros()), centres)[0]
+
+
+def _assign_slots(
+    codes: Array, d: int, pending: Array, too_light: Array, salt: Array, count: int
+) -> tuple[Array, Array]:
+    """Gives whole orthants a slot each (`count` for none), and says which rows still wait."""
+    rows = len(pending)
+    if 2**d <= count:
+        return codes[0].astype(jnp.int32), jnp.zeros_like(pending)
+    bits = min(d, math.ceil(math.log2(rows)))
+    buckets = (codes[0] if bits == d else _hash(codes, salt) >> (32 - bits)).astype(jnp.int32)
+    heavy = _add(pending.astype(jnp.int32), buckets, 2**bits) > too_light
+    numbers = jnp.where(heavy, running_sum(heavy.astype(jnp.int32)) - 1, -1)
+    slots = jnp.where(pending, take_rows(numbers, buckets), -1)
+    pending = slots >= 0
+    taken = pending & (slots < count)
+    if bits < d:
+        row = jnp.arange(rows, dtype=jnp.int32)
+        first = jnp.full(count, rows - 1, jnp.int32).at[jnp.where(taken, slots, count)].min(row)
+        taken &= (codes == codes[:, first][:, jnp.where(taken, slots, 0)]).all(axis=0)
+    return jnp.where(taken, slots, count), pending & ~taken
+
+
+def _count_slots(slots: Array, addends: Array, count: int) -> Array:
+    if not on_accelerator():
+        return _add(addends, slots, count)
+    one_hot = (slots == jnp.arange(count)[:, None]).astype(jnp.int8)
+    return jnp.matmul(one_hot, addends, preferred_element_type=jnp.int32)
+
+
+def _add(values: Array, places: Array, count: int) -> Array:
+    """Sums rows by place, and skips places out of range."""
+    totals = jnp.zeros((count, *values.shape[1:]), values.dtype)
+    return totals.at[places].add(values, mode="drop", wrap_negative_indices=False)
+
+
+def _hash(codes: Array, salt: Array) -> Array:
+    word = lax.broadcasted_iota(jnp.uint32, (len(codes), 1), 0)
+    return scramble(codes + scramble(word + salt * np.uint32(len(codes)))).sum(0, dtype=jnp.uint32)

@@ -1,0 +1,1 @@
+"""Variational autoencoders, and the divergences between them."""

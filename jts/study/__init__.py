@@ -1,1 +1,0 @@
-"""Studies built on the engine: power, and all pairs of many samples."""
