@@ -4,24 +4,23 @@ JAX rounds float64 and wraps int64 without a word, so concrete rows are ranked o
 host first, in their own precision.
 """
 
-from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
-from jts.inputs.samples import Sample, SampleLike, read_samples
-from jts.numerics.device import default_float
+from jts.inputs.encoding import CATEGORY_WIDTH, encode
+from jts.inputs.floats import centre, float_type, to_floats, unitless
+from jts.inputs.new_rows import read_new_rows
+from jts.inputs.sample import Sample
+from jts.inputs.traced import traced_views
+from jts.inputs.views import SHAPED_VIEWS, View, views_in
 from jts.numerics.frozen import Frozen, is_traced
-from jts.numerics.ranks import column_ranks, host_ranks
+from jts.numerics.ranks import host_ranks
 
-View = Literal["values", "centred", "ranks"]
-"""Floats as given; floats less an offset per column; or (N, d) int32 counts of smaller values."""
+__all__ = ["Pool", "View", "pool_samples", "read_new_rows", "table_columns", "table_gaps"]
 
 MAX_ROWS = 2**24  # float32 counts rows exactly up to here
-ROUNDING_ALLOWED = 0.01  # of a column's spread
 
 
 class Pool(Frozen):
@@ -29,112 +28,102 @@ class Pool(Frozen):
 
     rows: Any  # an array for each view that was asked for, in the same tree
     finite: Any  # false if traced rows held NaN or infinity; those entries are zero in `rows`
-    offset: Any  # what "centred" subtracted from each flattened column; float64 if concrete
+    # For each flattened column, and float64 if concrete:
+    offset: Any  # what "unitless" subtracted, or else "centred"
+    unit: Any = None  # what "unitless" then divided by; ones without that view
 
 
 def pool_samples(samples: list[Sample], reads: Any) -> Pool:
     """Pools the samples in one view, or in a tree of them."""
-    total = sum(map(len, samples))
+    wanted, total = views_in(reads), sum(map(len, samples))
     if total > MAX_ROWS:
         raise ValueError(f"The limit is {MAX_ROWS:,} rows in all, not {total:,}. Subsample them.")
-    wanted, first = tuple(sorted(set(jax.tree.leaves(reads)))), samples[0]
     if is_traced([sample.blocks for sample in samples]):
-        parts = [
-            s.blocks[0] if is_traced(s.blocks) else _to_floats(_join(s.blocks), s) for s in samples
-        ]
-        pool = _pool_traced(parts, wanted)
+        pool = Pool(*traced_views([_beside_traced(s, samples) for s in samples], wanted))
     else:
         pool = _pool_concrete(samples, wanted)
     shaped = {
-        view: rows if view == "ranks" else rows.reshape(total, *first.row_shape)
+        view: rows.reshape(total, *samples[0].row_shape) if view in SHAPED_VIEWS else rows
         for view, rows in pool.rows.items()
     }
-    return Pool(jax.tree.map(shaped.get, reads), pool.finite, pool.offset)
+    return Pool(jax.tree.map(shaped.get, reads), pool.finite, pool.offset, pool.unit)
 
 
-def read_new_rows(header: Sample, rows: SampleLike, offset: Any = None) -> Array:
-    """Rows to score, checked against the training rows' columns.
+def table_columns(samples: list[Sample]) -> list[np.ndarray]:
+    """Each pooled table column of concrete samples, in the user's units, as float64 or integers.
 
-    They are not pooled: a row's score must not depend on the others, nor on telling them apart.
+    Times are nanoseconds and categories are codes. `table_gaps` says which entries mean nothing.
     """
-    _, sample = read_samples({"the training rows": header, "rows": rows})
-    values = (jnp if is_traced(sample.blocks) else np).hstack(sample.blocks)
-    values = values if offset is None else values - offset
-    return jnp.asarray(values, float).reshape(len(sample), *header.row_shape)
+    wide: dict[str, Any] = {"f": np.float64, "b": np.int64, "i": np.int64, "u": np.int64}
+    return [
+        column if column.dtype == np.uint64 else column.astype(wide[column.dtype.kind])
+        for block in _pooled_blocks(samples)
+        for column in block.T
+    ]
 
 
-def _float_type(dtype: np.dtype) -> np.dtype:
-    return dtype if dtype == np.float32 else default_float()
+def table_gaps(samples: list[Sample]) -> np.ndarray:
+    """Where the pooled rows have gaps: (N, table columns) bool."""
+    if all(sample.gaps is None for sample in samples):
+        return np.zeros((sum(map(len, samples)), len(samples[0].kinds)), bool)
+    return np.concatenate(
+        [np.zeros((len(s), len(s.kinds)), bool) if s.gaps is None else s.gaps for s in samples]
+    )
 
 
 def _join(blocks: Any) -> np.ndarray:
     return blocks[0] if len(blocks) == 1 else np.hstack(blocks)
 
 
+def _pooled_blocks(samples: list[Sample]) -> list[np.ndarray]:
+    return [np.concatenate(parts) for parts in zip(*(s.blocks for s in samples), strict=True)]
+
+
+def _beside_traced(sample: Sample, samples: list[Sample]) -> Any:
+    if is_traced(sample.blocks):
+        return sample.blocks[0]
+    values = _join(sample.blocks)
+    dtype = next(s.blocks[0].dtype for s in samples if is_traced(s.blocks))
+    if dtype.kind in "iu" and values.dtype.kind in "iu" and (values.astype(dtype) == values).all():
+        return values.astype(dtype)
+    return to_floats(values, sample.describe_column)
+
+
 def _pool_concrete(samples: list[Sample], wanted: tuple[View, ...]) -> Pool:
-    by_column = any(len(sample.blocks) > 1 for sample in samples)
-    pieces = [[c[:, None] for c in s.columns()] if by_column else s.blocks for s in samples]
-    blocks = [np.concatenate(piece) for piece in zip(*pieces, strict=True)]
-    rows, offset = {}, None
-    if "ranks" in wanted:
-        rows["ranks"] = _join([host_ranks(block) for block in blocks])
+    first, blocks = samples[0], _pooled_blocks(samples)
+    encoded = encode(blocks, first.categories) if set(wanted) & set(SHAPED_VIEWS) else []
+
+    def describe(encoded_column: int) -> str:
+        widths = [CATEGORY_WIDTH if kind.is_category else 1 for kind in first.kinds]
+        return first.describe_column(np.repeat(np.arange(len(widths)), widths)[encoded_column])
+
+    rows: dict[View, np.ndarray] = {}
+    offset, unit = None, np.ones(np.prod(first.row_shape, dtype=int))
+    if "ranks" in wanted or "table ranks" in wanted:
+        rows["ranks"] = rows["table ranks"] = _join([host_ranks(block) for block in blocks])
     if "values" in wanted:
-        rows["values"] = _to_floats(_join(blocks), samples[0])
+        rows["values"] = to_floats(_join(encoded), describe)
     if "centred" in wanted:
-        centred, offsets = zip(*map(_centre, blocks), strict=True)
-        rows["centred"] = _to_floats(_join(centred), samples[0])
-        offset = np.concatenate(offsets).astype(np.float64)
-    return Pool(rows, np.True_, offset)
-
-
-def _centre(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Subtracts each column's middle value, which no outlier can drag away from the bulk."""
-    if block.itemsize <= 2 or block.dtype == np.float32:
-        return block, np.zeros(block.shape[1])  # already exact in float32
-    middle = np.partition(block, len(block) // 2, axis=0)[len(block) // 2]
-    if block.dtype.kind == "f":
-        return block - middle, middle
-    distance = (np.maximum(block, middle) - np.minimum(block, middle)).view(f"u{block.itemsize}")
-    return np.where(block < middle, -1.0, 1.0) * distance, middle
-
-
-def _to_floats(columns: np.ndarray, sample: Sample) -> np.ndarray:
-    """Casts to JAX's floats, unless that would flatten or overflow a column."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        floats = columns.astype(_float_type(columns.dtype), copy=False)
-        if columns.itemsize <= 2 or floats.dtype == columns.dtype:
-            return floats
-        limits = np.finfo(floats.dtype)
-        low, high = columns.min(axis=0), columns.max(axis=0)
-        size, spread = np.maximum(abs(low * 1.0), abs(high * 1.0)), high * 1.0 - low
-        lost = (size > limits.max) | ((low < high) & (spread < limits.tiny / limits.eps))
-        # Rounding can only matter in columns that sit far from zero for their spread.
-        for j in np.flatnonzero((low < high) & (size * limits.eps * 1e4 > spread)):
-            column = columns[:, j]
-            error = np.abs(floats[:, j].astype(np.longdouble) - column).max()
-            lost[j] |= error > ROUNDING_ALLOWED * np.std(column - low[j])
-    if lost.any():
-        at = int(lost.argmax())
-        raise ValueError(
-            f"{floats.dtype} cannot resolve {sample.describe_column(at)}, which runs from "
-            f"{low[at]} to {high[at]}. Subtract the offset or rescale it first, or enable x64: "
-            'jax.config.update("jax_enable_x64", True).'
+        centred, offset = map(_join, zip(*map(centre, encoded), strict=True))
+        rows["centred"] = to_floats(centred, describe)
+    if "unitless" in wanted:
+        rows["unitless"], offset, unit = map(_join, zip(*map(unitless, encoded), strict=True))
+    if "table gaps" in wanted or "table values" in wanted:
+        rows["table gaps"] = table_gaps(samples)
+    if "table values" in wanted:
+        rows["table values"] = _join(
+            [
+                _table_values(block, ~rows["table gaps"][:, j] & (not first.kinds[j].is_category))
+                for j, block in enumerate(blocks)
+            ]
         )
-    return floats
+    return Pool(rows, np.True_, offset, unit)
 
 
-@partial(jax.jit, static_argnames="wanted")
-def _pool_traced(parts: list[Array], wanted: tuple[View, ...]) -> Pool:
-    columns = jnp.concatenate(parts)
-    finite = jnp.isfinite(columns)
-    columns = jnp.where(finite, columns, jnp.zeros_like(columns))
-    dtype = _float_type(columns.dtype)
-    # The point of each column's range that is nearest to zero: subtracting it cannot overflow.
-    bounded = columns.astype(jnp.promote_types(columns.dtype, jnp.uint8))
-    offset = jax.lax.stop_gradient(jnp.clip(0, bounded.min(axis=0), bounded.max(axis=0)))
-    views = {
-        "values": lambda: columns.astype(dtype),
-        "centred": lambda: (bounded - offset).astype(dtype),
-        "ranks": lambda: column_ranks(jax.lax.stop_gradient(columns)),
-    }
-    return Pool({view: views[view]() for view in wanted}, finite.all(), offset.astype(dtype))
+def _table_values(block: np.ndarray, has_number: np.ndarray) -> np.ndarray:
+    if has_number.all():
+        return unitless(block, exact_offset=False)[0]
+    values = np.zeros(block.shape, float_type(block.dtype))
+    if has_number.any():
+        values[has_number] = unitless(block[has_number], exact_offset=False)[0]
+    return values

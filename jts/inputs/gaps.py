@@ -1,0 +1,36 @@
+"""Makes a gap a value of its own: one step below all that the column holds."""
+
+from typing import Any
+
+import numpy as np
+
+GAP_STEPS = 2  # typical distances from the middle
+
+
+def gap_value(present: np.ndarray) -> Any:
+    """A number below the smallest, by a step that follows the column's units but no outlier."""
+    if not present.size:
+        return 0
+    ascending = np.sort(present.ravel())
+    low = ascending[0].item()
+    wide = ascending.astype(np.longdouble)
+    distances = np.abs(wide - wide[len(wide) // 2])
+    distances = distances[distances > 0]
+    step = GAP_STEPS * np.median(distances) if len(distances) else abs(low) or 1
+    if present.dtype.kind != "f":
+        return low - int(step)
+    with np.errstate(over="ignore"):
+        return float(max(present.dtype.type(low - step), np.finfo(present.dtype).min))
+
+
+def fill_gaps(present: np.ndarray, gaps: np.ndarray | None, value: Any) -> np.ndarray:
+    """A column with the value at its gaps, in a type that depends on no sample's own values."""
+    if present.dtype.kind != "f":
+        fits = value >= (0 if present.dtype == np.uint64 else np.iinfo(np.int64).min)
+        wider = np.uint64 if present.dtype == np.uint64 else np.int64
+        present = present.astype(wider if fits else np.float64)
+    if gaps is None:
+        return present
+    column = np.full(gaps.shape, value, present.dtype)
+    column[~gaps] = present.ravel()
+    return column

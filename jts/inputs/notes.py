@@ -1,0 +1,110 @@
+"""What a reader of a result should know about the samples. It is silent on clean data."""
+
+import re
+from collections.abc import Iterator
+
+import numpy as np
+
+from jts.inputs.sample import Sample
+from jts.numerics.brief import brief_name, brief_names
+from jts.numerics.frozen import is_traced
+
+LEAST_ID_ROWS, GLANCED_ROWS = 30, 24
+FREE_TEXT_SHARE = 0.9  # of a sample's rows that have a level of their own
+ID_NAME = re.compile(r"(?i:(^|[^a-z])(id|idx|index|key|uid)$|^unnamed)|[a-z](Id|ID)$")
+MOST_CHAINS, LEAST_DRAWS = 16, 100
+
+
+def notes_on(samples: list[Sample]) -> tuple[str, ...]:
+    """Plain sentences on how the samples were read, and on what looks like a slip."""
+    notes = [remark for sample in samples for remark in sample.remarks]
+    notes += _chains(samples)
+    if not is_traced([sample.blocks for sample in samples]):
+        notes += [*_empty_columns(samples), *_spellings(samples[0]), *_ids(samples)]
+    return tuple(dict.fromkeys(notes))
+
+
+def _columns(sample: Sample, positions: list[int]) -> str:
+    if len(positions) == 1:
+        return sample.describe_column(positions[0]).replace("c", "C", 1)
+    return f"Each of the columns {brief_names(map(sample.name_of, positions))}"
+
+
+def _chains(samples: list[Sample]) -> Iterator[str]:
+    for sample in samples:
+        shape = sample.table_shape
+        long = len(shape) in (1, 2) and shape[0] >= LEAST_DRAWS and shape[0] > sum(shape[1:])
+        if long and len(sample) <= MOST_CHAINS // (3 - len(shape)):
+            yield (
+                f"{sample.label} has shape {(len(sample), *shape)}, and was read as {len(sample)} "
+                f"rows of {len(sample.kinds):,} columns. If its axes are (chains, draws, columns), "
+                "join the first two, so that each draw is a row."
+            )
+            return
+
+
+def _empty_columns(samples: list[Sample]) -> Iterator[str]:
+    for sample in samples:
+        if sample.gaps is not None and (empty := np.flatnonzero(sample.gaps.all(axis=0)).tolist()):
+            yield f"{_columns(sample, empty)} is empty in {sample.label}."
+
+
+def _spellings(sample: Sample) -> Iterator[str]:
+    for j, kind in enumerate(sample.kinds):
+        seen: dict[str, str] = {}
+        for level in kind.levels or ():
+            if not isinstance(level, str):
+                continue
+            twin = seen.setdefault("".join(level.split()).casefold(), level)
+            if twin != level:
+                yield (
+                    f"{_columns(sample, [j])} has levels that differ only in case or spaces, such "
+                    f"as {brief_name(twin)} and {brief_name(level)}. They count as different."
+                )
+                break
+
+
+def _ids(samples: list[Sample]) -> Iterator[str]:
+    first, total = samples[0], sum(map(len, samples))
+    if total < LEAST_ID_ROWS or len(first.table_shape) > 1:
+        return
+    # A glance at a few rows rules nearly every column out.
+    glance = [block[:GLANCED_ROWS] for block in max(samples, key=len).blocks]
+    whole = np.hstack([(block == np.rint(block * 1.0)).all(axis=0) for block in glance])
+    found: dict[str, list[int]] = {}
+    for j in np.flatnonzero(whole).tolist():
+        kind = first.kinds[j]
+        if kind.time_type is not None or kind.ordered:
+            continue
+        if kind.is_category:
+            if len(kind.levels or ()) >= LEAST_ID_ROWS / 2 and _mostly_distinct(samples, j):
+                found.setdefault("an id or free text", []).append(j)
+        elif _counts_rows(samples, j, total):
+            found.setdefault("an id or a row number", []).append(j)
+    for guess, positions in found.items():
+        yield f"{_columns(first, positions)} looks like {guess}. If it is, drop it."
+
+
+def _present(sample: Sample, j: int) -> np.ndarray:
+    column = sample.blocks[0][:, j] if len(sample.blocks) == 1 else sample.blocks[j][:, 0]
+    return column if sample.gaps is None else column[~sample.gaps[:, j]]
+
+
+def _mostly_distinct(samples: list[Sample], j: int) -> bool:
+    columns = [_present(sample, j) for sample in samples]
+    distinct = sum(np.count_nonzero(np.bincount(column)) for column in columns)
+    return distinct >= FREE_TEXT_SHARE * sum(map(len, columns))
+
+
+def _counts_rows(samples: list[Sample], j: int, total: int) -> bool:
+    """Whole numbers that never repeat in a sample, and are dense, ascending or named like ids."""
+    columns = [column for sample in samples if len(column := _present(sample, j))]
+    if sum(map(len, columns)) < LEAST_ID_ROWS:
+        return False
+    if any(len(set(c[:GLANCED_ROWS].tolist())) < len(c[:GLANCED_ROWS]) for c in columns):
+        return False
+    dense = all(c.max().item() - c.min().item() < 2 * total for c in columns)
+    ascending = all((c[1:] > c[:-1]).all() for c in columns)
+    if not (dense or ascending or ID_NAME.search(str(samples[0].name_of(j)))):
+        return False
+    return all(len(np.unique(c)) == len(c) and (c == np.rint(c * 1.0)).all() for c in columns)
