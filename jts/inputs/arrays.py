@@ -21,7 +21,7 @@ def as_array(where: str, given: Any) -> Any:
         return given
     if hasattr(given, "toarray"):
         given = _dense(where, given)
-    elif hasattr(given, "detach"):
+    elif (torch := sys.modules.get("torch")) and isinstance(given, torch.Tensor):
         given = _from_torch(given)
     try:
         if is_traced(given):
@@ -63,8 +63,7 @@ def _dense(where: str, sparse: Any) -> np.ndarray:
 
 
 def _from_torch(tensor: Any) -> np.ndarray:
-    torch = sys.modules["torch"]
     tensor = tensor.detach().cpu().to_dense()
-    if tensor.dtype == torch.bfloat16:  # NumPy has no such type of its own
+    if str(tensor.dtype) == "torch.bfloat16":  # NumPy has no such type of its own
         return tensor.float().numpy().astype(jnp.bfloat16)
     return tensor.numpy(force=True)

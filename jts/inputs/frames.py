@@ -56,7 +56,9 @@ def _read_objects(where: str, series: nw.Series) -> Piece:
         if array.dtype != object:  # Polars hands these over in one piece, and in their own type
             return read_cells(where, array.reshape(len(array), -1), nan_is_gap=True)
     piece = read_cells(where, as_objects(series.to_list()), nan_is_gap=True)
-    if series.dtype == nw.String and not len(piece.present()):
+    # An empty column of objects has no type, though Narwhals calls it text.
+    untyped = str(getattr(series.to_native(), "dtype", "")) == "object"
+    if series.dtype == nw.String and not untyped and not len(piece.present()):
         return read_levels([None] * len(series))
     return piece
 
@@ -65,5 +67,5 @@ def _declared_order(series: nw.Series) -> list[Any] | None:
     if isinstance(series.dtype, nw.Enum):
         return list(series.dtype.categories)
     if nw.is_ordered_categorical(series):
-        return series.cat.get_categories().to_list()
+        return series.to_arrow().dictionary.to_pylist()
     return None

@@ -15,9 +15,8 @@ def read_groups(samples: Any) -> dict[Any, Any]:
         raise TypeError("samples must be several samples, not one frame. Pass frame.groupby(...).")
     if not isinstance(samples, Iterable) or isinstance(samples, str):
         raise TypeError(f"samples must be a list, a dict or a groupby, not {brief(samples)}.")
-    is_mapping = isinstance(samples, Mapping)
-    items = list(samples.items() if is_mapping else iter(samples))
-    if not is_mapping and not all(map(_is_labelled, items)):
+    items = list(samples.items() if isinstance(samples, Mapping) else iter(samples))
+    if not isinstance(samples, Mapping) and not all(map(_is_labelled, items)):
         return dict(enumerate(items))
     groups = {_plain(label): group for label, group in items}
     keys: list[Any] = []

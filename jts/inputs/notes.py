@@ -93,7 +93,7 @@ def _present(sample: Sample, j: int) -> np.ndarray:
 def _mostly_distinct(samples: list[Sample], j: int) -> bool:
     columns = [_present(sample, j) for sample in samples]
     distinct = sum(np.count_nonzero(np.bincount(column)) for column in columns)
-    return distinct >= FREE_TEXT_SHARE * sum(map(len, columns))
+    return bool(distinct >= FREE_TEXT_SHARE * sum(map(len, columns)))
 
 
 def _counts_rows(samples: list[Sample], j: int, total: int) -> bool:

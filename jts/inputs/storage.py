@@ -15,7 +15,7 @@ from jts.inputs.sample import Piece, Sample
 
 FLOAT32, FLOAT64 = np.dtype(np.float32), np.dtype(np.float64)
 # How many significant bits a sample uses if it was once stored in each type.
-TELLTALE_BITS = {FLOAT32: (17, 24), np.dtype(np.float16): (11, 11), np.dtype(jnp.bfloat16): (8, 8)}
+TELLTALE_BITS = {FLOAT32: (17, 24), np.dtype(np.float16): (9, 11), np.dtype(jnp.bfloat16): (6, 8)}
 FLATTENING = 0.25  # a typical rounding error, as a share of the typical distance from the middle
 JUDGED_ROWS = 256
 
@@ -139,14 +139,18 @@ def _significant_bits(floats: np.ndarray) -> np.ndarray:
     return stored + 2 - np.frexp(used & -used)[1]
 
 
+def _is_on_a_grid(values: np.ndarray) -> bool:
+    """Multiples of a step use their last bit within one power of two. Floats do at every size."""
+    fractions, exponents = np.frexp(values)
+    uses_last_bit = fractions * 2.0 ** (_significant_bits(values) - 1) % 1 > 0
+    return len(np.unique(exponents[uses_last_bit & (values % 1 > 0)])) < 2
+
+
 def _was_rounded(coarse: np.ndarray, fine: np.ndarray, storage: np.dtype) -> bool:
     """Whether some fine values round to coarse ones, and nothing else explains the latter."""
     copy = rounded(fine, storage)
-    if storage != FLOAT32:
-        # A fixed grid, such as whole numbers, uses its last bit within one power of two only.
-        fractions, exponents = np.frexp(coarse)
-        if len(set(exponents[fractions * 2.0 ** jnp.finfo(storage).nmant % 1 > 0])) < 2:
-            return False
+    if storage != FLOAT32 and _is_on_a_grid(coarse):  # so few bits are common in exact data
+        return False
     return bool(
         np.isfinite(copy).all()
         and np.isin(copy[copy != fine], coarse).any()

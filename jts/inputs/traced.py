@@ -1,5 +1,6 @@
 """The views of rows that are only known inside a caller's `jit`, `vmap` or `grad`."""
 
+from collections.abc import Callable
 from functools import cache, partial
 from typing import Any
 
@@ -33,7 +34,7 @@ def traced_views(parts: list[Array], wanted: tuple[View, ...]) -> tuple[Any, Arr
             return jnp.clip(bounded / unit() - offset / unit(), -largest, largest)
         return centred / unit()
 
-    views = {
+    views: dict[View, Callable[[], Array]] = {
         "values": lambda: columns.astype(dtype),
         "centred": lambda: centred,
         "unitless": unitless,
