@@ -274,6 +274,7 @@ def test_copies_of_continuous_and_whole_numbers_tie(rows):
         (np.full((40, 3), 1.7e9), 1.7e9 + Y),
         (1.7e15 + X.round(), 1.7e15 + Y.round()),
         ((60 * X + 128).round(), (60 * X + 128).round() + 1e-6 * Y),
+        ((60 * X).round() / 256, (60 * X).round() / 256 + 1e-5 * Y),
         (X.round(1), X.round(1) + 1e-9),
     ],
 )

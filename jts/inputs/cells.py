@@ -106,6 +106,8 @@ def _sort_of(cls: type) -> str:
 
 
 def _is_missing(cell: Any, nan_is_gap: bool) -> bool:
+    if type(cell) is str:
+        return False
     if isinstance(cell, float | np.floating | Decimal):
         return nan_is_gap and cell != cell
     if isinstance(cell, np.datetime64 | np.timedelta64):
@@ -151,6 +153,8 @@ def _storage(values: np.ndarray) -> np.dtype | None:
 
 def _plain_level(level: Any) -> Any:
     """One name for a level however it was stored: 1 for 1.0, and 0.1 for its float32."""
+    if type(level) is str:
+        return level
     if isinstance(level, np.number | np.str_ | np.bool_):
         level = level.item()
     if isinstance(level, float) and level.is_integer():

@@ -51,7 +51,7 @@ def read_series(where: str, series: nw.Series) -> Piece:
 
 
 def _read_objects(where: str, series: nw.Series) -> Piece:
-    if series.dtype == nw.Array and not series.null_count():
+    if series.dtype == nw.Array and len(series) and not series.null_count():
         array = series.to_numpy()
         if array.dtype != object:  # Polars hands these over in one piece, and in their own type
             return read_cells(where, array.reshape(len(array), -1), nan_is_gap=True)

@@ -13,10 +13,12 @@ def gap_value(present: np.ndarray) -> Any:
         return 0
     ascending = np.sort(present.ravel())
     low = ascending[0].item()
-    wide = ascending.astype(np.longdouble)
-    distances = np.abs(wide - wide[len(wide) // 2])
+    # Halves cannot overflow, and a long double holds every int64.
+    wide: Any = np.float64 if present.dtype.kind == "f" else np.longdouble
+    halves = ascending.astype(wide) / 2
+    distances = np.abs(halves - halves[len(halves) // 2])
     distances = distances[distances > 0]
-    step = GAP_STEPS * np.median(distances) if len(distances) else abs(low) or 1
+    step = GAP_STEPS * 2 * float(np.median(distances)) if len(distances) else abs(low) or 1
     if present.dtype.kind != "f":
         return low - int(step)
     with np.errstate(over="ignore"):

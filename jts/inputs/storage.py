@@ -140,10 +140,13 @@ def _significant_bits(floats: np.ndarray) -> np.ndarray:
 
 
 def _is_on_a_grid(values: np.ndarray) -> bool:
-    """Multiples of a step use their last bit within one power of two. Floats do at every size."""
+    """Multiples of a step use their last k bits within k powers of two. Floats do at any size."""
     fractions, exponents = np.frexp(values)
-    uses_last_bit = fractions * 2.0 ** (_significant_bits(values) - 1) % 1 > 0
-    return len(np.unique(exponents[uses_last_bit & (values % 1 > 0)])) < 2
+    bits, has_fraction = _significant_bits(values), values % 1 > 0
+    return all(
+        len(np.unique(exponents[has_fraction & (fractions * 2.0 ** (bits - k) % 1 > 0)])) <= k
+        for k in (1, 2, 3)
+    )
 
 
 def _was_rounded(coarse: np.ndarray, fine: np.ndarray, storage: np.dtype) -> bool:
