@@ -6,13 +6,16 @@ from types import ModuleType
 from jts import ntk, problems, vae
 from jts.analyses.explanation.explain import explain
 from jts.analyses.explanation.result import Explanation, Region
+from jts.analyses.one_sample import ddks_one_sample, one_sample_test
 from jts.analyses.pairwise import PairwiseResult, pairwise
 from jts.analyses.permutation import permutation_test
 from jts.analyses.power import PowerResult, SampleSize, min_sample_size, power
 from jts.numerics.device import formulation
 from jts.numerics.frozen import static
-from jts.resampling.contrast import contrast
-from jts.resampling.designs import Clusters, Paired, Strata
+from jts.resampling.designs import Clusters, Design, Paired, Strata
+from jts.resampling.features import FeatureStatistic, Gaps
+from jts.resampling.labellings import contrast
+from jts.resampling.pool import Pool
 from jts.resampling.result import TestResult
 from jts.resampling.statistic import Layout, Statistic, Trained
 from jts.statistics.classical.histogram_kl import HistogramKL
@@ -26,7 +29,6 @@ from jts.statistics.kernel.mmd import MMD, MMDFuse
 from jts.statistics.neural.classifier import Classifier
 from jts.statistics.ntk.statistic import NTK
 from jts.statistics.orthant.ddks import DDKS, ddks
-from jts.statistics.orthant.one_sample import ddks_one_sample, one_sample_test
 from jts.statistics.orthant.rdks import RDKS, rdks
 from jts.statistics.orthant.significance import Significance, ddks_significance
 from jts.statistics.orthant.soft import soft_ddks
@@ -41,9 +43,12 @@ __all__ = [
     "VDKS",
     "Classifier",
     "Clusters",
+    "Design",
     "Energy",
     "Explanation",
+    "FeatureStatistic",
     "Fuse",
+    "Gaps",
     "HistogramKL",
     "Hotelling",
     "Layout",
@@ -52,6 +57,7 @@ __all__ = [
     "Omnibus",
     "Paired",
     "PairwiseResult",
+    "Pool",
     "PowerResult",
     "Region",
     "SampleSize",

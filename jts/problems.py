@@ -15,7 +15,8 @@ import jax.numpy as jnp
 from jax import Array, random
 from jax.typing import ArrayLike
 
-from jts.numerics.frozen import Frozen, check_count, static
+from jts.numerics.checks import check_count
+from jts.numerics.frozen import Frozen, static
 
 __all__ = ["DVU", "GVM", "GVS", "HDGM", "MM", "Blob", "Lognormal", "Problem", "Skew"]
 

@@ -8,7 +8,7 @@ from support import KEY, normal_pair
 
 import jts
 from jts.resampling.engine import run_test
-from jts.resampling.function import as_statistic
+from jts.statistics.function import as_statistic
 
 
 def mean_gap(a, b):

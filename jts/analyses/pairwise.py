@@ -4,7 +4,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -13,16 +12,22 @@ import numpy as np
 from jax import Array, lax
 
 from jts.analyses.permutation import DEFAULT_STATISTIC
+from jts.inputs.groups import read_groups
+from jts.inputs.notes import notes_on
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import Sample, SampleLike, read_samples
-from jts.numerics.frozen import Frozen, is_traced, static
+from jts.numerics.brief import brief_name
+from jts.numerics.device import beside_the_data
+from jts.numerics.frozen import is_traced, static
 from jts.numerics.keys import check_key, random_order
-from jts.numerics.scaling import standardise
-from jts.resampling.engine import Plan, plan_test, run_test
-from jts.resampling.function import StatisticLike, as_statistic
+from jts.numerics.programs import compiled
+from jts.resampling.engine import Relabelling, relabelling
 from jts.resampling.fusion import Fused
-from jts.resampling.result import is_concrete
+from jts.resampling.jobs import run
+from jts.resampling.reductions import count
+from jts.resampling.result import Noted, is_concrete
 from jts.resampling.statistic import Statistic
+from jts.statistics.function import StatisticLike, as_statistic
 from jts.statistics.kernel.energy import Energy
 
 EXACT_ENERGY_ROWS = 20_000  # in a pair; beyond this the distance uses landmarks
@@ -31,7 +36,7 @@ LANDMARKS = 1024
 Pairs = tuple[tuple[int, int], ...]
 
 
-class PairwiseResult(Frozen):
+class PairwiseResult(Noted):
     """Symmetric k x k matrices. The diagonal compares two random halves of one sample.
 
     Attributes:
@@ -60,9 +65,10 @@ class PairwiseResult(Frozen):
         ]
         width = 2 + max(len(cell) for row in cells for cell in row)
         lines = ["".join(cell.ljust(width) for cell in row).rstrip() for row in cells]
-        return "\n".join([f"{self.distance_name} (Holm-adjusted p-value)", *lines])
+        return self._with_notes([f"{self.distance_name} (Holm-adjusted p-value)", *lines])
 
 
+@beside_the_data
 def pairwise(
     key: Array,
     samples: Iterable[SampleLike] | Mapping[Any, SampleLike],
@@ -70,13 +76,14 @@ def pairwise(
     *,
     n_permutations: int | None = None,
 ) -> PairwiseResult:
-    """Tests every pair of k samples of any sizes. It compiles once for each distinct shape.
+    """Tests every pair of k samples of any sizes. All pairs share one compiled test.
 
     A fused score means nothing outside its own test. With a fused statistic, `distance` is
     therefore the unbiased energy distance, on columns standardised over all k samples.
 
     Args:
-        samples: a sequence of samples, a mapping from names to samples, or a frame's groups.
+        samples: a sequence of samples, a mapping from names to samples, or a frame's groups,
+            whose grouping columns are left out.
         statistic: entries (i, j) and (j, i) both hold statistic(samples[i], samples[j]), i < j.
         n_permutations: by default at least 999, and enough for an adjusted p-value of 0.025.
 
@@ -86,13 +93,17 @@ def pairwise(
     >>> (jts.pairwise(jax.random.key(0), groups, jts.DDKS()).adjusted_pvalue[0] < 0.05).tolist()
     [False, False, True]
     """
-    key, statistic, named = check_key(key), as_statistic(statistic), _by_label(samples)
+    key, statistic, named = check_key(key), as_statistic(statistic), read_groups(samples)
     if len(named) < 2:
         raise ValueError(f"samples must hold at least two samples, not {len(named)}.")
-    read = read_samples({f"samples[{label!r}]": sample for label, sample in named.items()})
+    read = read_samples(
+        {f"samples[{brief_name(label)}]": sample for label, sample in named.items()}
+    )
     for label, sample in zip(named, read, strict=True):
         if len(sample) < 2:
-            raise ValueError(f"samples[{label!r}] needs at least 2 rows, to be cut in halves.")
+            raise ValueError(
+                f"samples[{brief_name(label)}] needs at least 2 rows, to be cut in halves."
+            )
     k = len(read)
     if n_permutations is None:
         n_permutations = max(999, 20 * k * (k - 1) - 1)
@@ -104,12 +115,12 @@ def pairwise(
         energy = Energy(unbiased=True, landmarks=LANDMARKS if large else None)
         distances, _ = _test_pairs(key, _standardised(read), pairs, energy, 1)
         name = "standardised energy distance"
-    distance, pvalue, adjusted = _matrices(distances, pvalues, sum(pairs, ()))
-    return PairwiseResult(distance, pvalue, adjusted, tuple(named), name)
+    matrices = _matrices(distances, pvalues, sum(pairs, ()))
+    return PairwiseResult(*matrices, tuple(named), name, remarks=notes_on(read))
 
 
 def _pairs_by_shape(samples: list[Sample]) -> list[Pairs]:
-    """All (i, j) with i <= j, in groups that can share one compiled test."""
+    """All (i, j) with i <= j, in groups whose samples can be stacked."""
     shapes = [tuple((block.shape, block.dtype) for block in sample.blocks) for sample in samples]
     groups = defaultdict(list)
     for i, j in itertools.combinations_with_replacement(range(len(samples)), 2):
@@ -118,15 +129,16 @@ def _pairs_by_shape(samples: list[Sample]) -> list[Pairs]:
 
 
 def _test_pairs(
-    key: Array, samples: list[Sample], groups: list[Pairs], statistic: Statistic, count: int
+    key: Array, samples: list[Sample], groups: list[Pairs], statistic: Statistic, permutations: int
 ) -> tuple[Any, ...]:
     """The pairs' statistics and their p-values, each in pieces that follow `groups`."""
+    largest = sum(sorted(map(len, samples))[-2:])
 
     def test(i: Any, j: Any, x: Sample, y: Sample, halve: bool) -> tuple[Array, Array]:
         if halve:
             x, y = x.take(slice(len(x) // 2)), x.take(slice(len(x) // 2, None))
-        plan = plan_test([x, y], statistic, n_permutations=count)
-        return _test_pair(key, i, j, plan, halve)
+        options: Any = {"n_permutations": permutations, "least_rows": largest}
+        return _test_pair(relabelling(key, [x, y], statistic, count, **options), i, j)
 
     def one_by_one(pairs: Pairs) -> list[tuple[Array, Array]]:
         return [test(i, j, samples[i], samples[j], i == j) for i, j in pairs]
@@ -141,8 +153,8 @@ def _test_pairs(
         return [lax.map(test_at, jnp.array(pairs))]
 
     # Inside a caller's jit, a Python loop would compile the test anew for every pair.
-    run = in_a_loop if all(is_traced(sample.blocks) for sample in samples) else one_by_one
-    return tuple(zip(*itertools.chain(*map(run, groups)), strict=True))
+    each = in_a_loop if all(is_traced(sample.blocks) for sample in samples) else one_by_one
+    return tuple(zip(*itertools.chain(*map(each, groups)), strict=True))
 
 
 def _picker(samples: list[Sample], among: list[int]) -> Callable[[Array], Sample]:
@@ -153,56 +165,47 @@ def _picker(samples: list[Sample], among: list[int]) -> Callable[[Array], Sample
     )
 
 
-@partial(jax.jit, static_argnames="shuffle")
-def _test_pair(key: Array, i: Array, j: Array, plan: Plan, shuffle: bool) -> tuple[Array, Array]:
-    order_key, key = jax.random.split(jax.random.fold_in(jax.random.fold_in(key, i), j))
-    if shuffle:
-        order = random_order(order_key, plan.layout.rows)
-        plan = replace(plan, rows=jax.tree.map(lambda view: view[order], plan.rows))
-    result = run_test(key, plan)
+@compiled
+def _test_pair(job: Relabelling, i: Any, j: Any) -> tuple[Array, Array]:
+    """Gives the pair a key of its own, and mixes the rows of a sample that meets itself."""
+    plan, grouping = job.plan, job.plan.grouping
+    order_key, key = jax.random.split(jax.random.fold_in(jax.random.fold_in(plan.key, i), j))
+    mixed = random_order(order_key, grouping.capacity, grouping.count)
+    order = jnp.where(i == j, mixed, jnp.arange(grouping.capacity))
+    rows, training = jax.tree.map(lambda view: view[order], (plan.rows, plan.training_rows))
+    result = run(job.updated(plan=plan.updated(key=key, rows=rows, training_rows=training)))
     return result.statistic, result.pvalue
 
 
-def _by_label(samples: Any) -> dict[Any, SampleLike]:
-    if isinstance(samples, Mapping):
-        return dict(samples)
-    if hasattr(type(samples), "columns"):
-        raise TypeError("samples must be several samples, not one frame. Pass frame.groupby(...).")
-    items = list(samples)
-    if all(isinstance(item, tuple) and hasattr(item[-1], "shape") for item in items):
-        return {_plain(label): group for label, group in items}
-    return dict(enumerate(items))
-
-
-def _plain(label: Any) -> Any:
-    """Polars labels a group with a tuple, even of one."""
-    return label[0] if isinstance(label, tuple) and len(label) == 1 else label
-
-
 def _standardised(samples: list[Sample]) -> list[Sample]:
-    pool = pool_samples(samples, "centred")
-    rows = jax.jit(standardise)(pool.rows)
-    if not is_concrete(rows):
-        rows = jnp.where(pool.finite, rows, jnp.nan)
-    ends = np.cumsum([len(sample) for sample in samples])
-    whole = Sample((np.asarray(rows) if is_concrete(rows) else rows,), rows.shape[1:])
-    return [whole.take(slice(end - len(s), end)) for s, end in zip(samples, ends, strict=True)]
+    pool = pool_samples(samples, "unitless")
+    xp: Any = jnp if is_traced(pool) else np
+    rows = pool.rows.reshape(len(pool.rows), -1).astype(float)
+    rows = rows - rows[0]
+    spread = rows.std(axis=0)
+    rows = xp.where(pool.finite, rows / xp.where(spread > 0, spread, 1), xp.nan)
+    return [
+        Sample((part,), rows.shape[1:])
+        for part in xp.split(rows, np.cumsum([*map(len, samples)])[:-1])
+    ]
 
 
-@partial(jax.jit, static_argnames="pairs")
-def _matrices(distances: Any, pvalues: Any, pairs: Pairs) -> tuple[Array, Array, Array]:
+def _matrices(distances: Any, pvalues: Any, pairs: Pairs) -> list[Array]:
+    xp: Any = jnp if is_traced(pvalues) else np  # on the host, a new k compiles nothing
     first, second = np.transpose(pairs)
     place = np.zeros((first.max() + 1,) * 2, int)
     place[first, second] = place[second, first] = np.arange(len(pairs))
-    raw, between = jnp.hstack(pvalues), np.flatnonzero(first != second)
-    adjusted = raw.at[between].set(holm(raw[between]))
-    return jnp.hstack(distances)[place], raw[place], adjusted[place]
+    distance, raw = (xp.hstack([*map(xp.asarray, parts)]) for parts in (distances, pvalues))
+    between = first != second
+    adjusted = xp.where(between, holm(raw[between])[np.cumsum(between) - 1], raw)
+    return [jax.device_put(values[place]) for values in (distance, raw, adjusted)]
 
 
-def holm(pvalues: Array) -> Array:
+def holm(pvalues: Any) -> Any:
     """Holm's step-down adjustment. A NaN stays NaN, and counts as a test that did not reject."""
-    order = jnp.argsort(pvalues)
+    xp = pvalues.__array_namespace__()
+    order = xp.argsort(pvalues)
     # One rounding down, so that a product that is exactly at a level is not above it.
-    scaled = pvalues[order] * jnp.arange(len(order), 0, -1) * (1 - jnp.finfo(pvalues.dtype).eps)
-    stepped = jnp.clip(jax.lax.cummax(jnp.nan_to_num(scaled, nan=1)), pvalues[order], 1)
-    return pvalues.at[order].set(stepped)
+    factors = np.arange(len(order), 0, -1, pvalues.dtype) * (1 - np.finfo(pvalues.dtype).eps)
+    stepped = xp.maximum.accumulate(xp.nan_to_num(pvalues[order] * factors, nan=1))
+    return xp.clip(stepped, pvalues[order], 1)[xp.argsort(order)]

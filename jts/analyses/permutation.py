@@ -1,19 +1,29 @@
 """The permutation test, as users call it."""
 
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jts.inputs.samples import SampleLike, read_samples
-from jts.numerics.keys import check_key
+from jts.inputs.notes import notes_on
+from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.numerics.device import beside_the_data
+from jts.numerics.frozen import is_traced
 from jts.resampling.designs import Design
-from jts.resampling.engine import plan_test, run_test
-from jts.resampling.function import StatisticLike
+from jts.resampling.engine import relabelling
+from jts.resampling.jobs import run
+from jts.resampling.reductions import count
 from jts.resampling.result import TestResult
 from jts.statistics.default.statistic import Omnibus
+from jts.statistics.function import StatisticLike, as_statistic
 
 DEFAULT_STATISTIC = Omnibus()
 
 
+@beside_the_data
 def permutation_test(
     key: Array,
     x: SampleLike,
@@ -39,24 +49,36 @@ def permutation_test(
         design: `Paired()`, `Strata(...)` or `Clusters(...)`, if the rows are not independent.
         batch_size: the most labellings to evaluate at once. It changes no labelling.
         mesh: devices to spread the labellings over.
-        progress: whether to show a bar. It adds a host callback to the program.
+        progress: whether to show a bar. A plain call then runs in steps, so Ctrl-C can stop it.
 
     >>> import jax, jts
     >>> x = jax.random.normal(jax.random.key(1), (50, 3))
-    >>> jts.permutation_test(jax.random.key(0), x, x + 9, jts.DDKS(combine="max"))
+    >>> jts.permutation_test(jax.random.key(0), x, x + 9, jts.DDKS())
     DDKS test
+      rows          50 in x and 50 in y, with 3 columns
       statistic     1
       p-value       0.001 (at its floor: only more permutations could lower it)
       permutations  999
     """
-    key = check_key(key)
-    plan = plan_test(
-        read_samples({"x": x, "y": y}),
-        statistic,
-        n_permutations=n_permutations,
-        design=design,
-        batch_size=batch_size,
-        mesh=mesh,
-        progress=progress,
-    )
-    return run_test(key, plan)
+    samples, statistic = read_samples({"x": x, "y": y}), as_statistic(statistic)
+    job = relabelling(
+        key, samples, statistic, count,
+        n_permutations=n_permutations, design=design,
+        batch_size=batch_size, mesh=mesh, progress=progress,
+    )  # fmt: skip
+    result = described(run(job), samples, name=statistic.name, why_nan=statistic.why_nan)
+    return _with_all_splits(result, job.labellings) if job.exact else result
+
+
+def described(result: TestResult, samples: list[Sample], **fields: Any) -> TestResult:
+    """Adds what was read, which is kept out of the compiled program."""
+    sizes = tuple(np.array(len(sample), np.int32) for sample in samples)
+    read = {"sizes": sizes, "row_shape": samples[0].row_shape, "remarks": notes_on(samples)}
+    return result.updated(**read, **fields)
+
+
+def _with_all_splits(result: TestResult, splits: int) -> TestResult:
+    """An enumerated null distribution holds the observed split too, and no unused slot."""
+    xp: Any = jnp if is_traced(result) else np
+    scores = xp.append(xp.asarray(result.statistic), xp.asarray(result.null_distribution))
+    return result.updated(exact=True, null_distribution=jax.device_put(scores[:splits]))

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
@@ -13,25 +11,23 @@ from jax import Array
 from jax.sharding import Mesh
 from scipy.special import betaincinv
 
-from jts.inputs.samples import read_samples
-from jts.numerics.device import cache_sized, memory_budget
-from jts.numerics.frozen import Frozen, check_between, check_count, is_traced, static
+from jts.analyses.permutation import permutation_test
+from jts.numerics.checks import check_between, check_count
+from jts.numerics.frozen import is_traced, static
 from jts.numerics.keys import check_key
-from jts.numerics.memory import working_bytes
-from jts.numerics.mesh import check_mesh
 from jts.resampling.designs import Design
-from jts.resampling.engine import Plan, Schedule, each_index, map_indices, plan_test, run_test
-from jts.resampling.function import StatisticLike, as_pytree, as_statistic
-from jts.resampling.result import is_concrete, show
+from jts.resampling.jobs import Schedule, Trials, run
+from jts.resampling.result import Noted, is_concrete, show
+from jts.resampling.statistic import Statistic
+from jts.statistics.function import StatisticLike, as_pytree, as_statistic
 
 ProblemLike = Callable[[Array, int], tuple[Any, Any]]
 
-CPU_LANES, CPU_LABELS = 4, 2**18  # small trials side by side; a large one fills the cache itself
 CONFIDENCE = 0.95
 SIZE_PRECISION = 0.05
 
 
-class PowerResult(Frozen):
+class PowerResult(Noted):
     """A power study.
 
     Attributes:
@@ -45,20 +41,22 @@ class PowerResult(Frozen):
     interval: tuple[Array, Array]
     pvalues: Array
     n: int = static()
+    why_nan: str = static(default="")
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        failed = int(np.isnan(self.pvalues).sum()) if is_concrete(self.pvalues) else 0
+        return (f"{failed:,} trials gave NaN. {self.why_nan}",) * bool(failed)
 
     def __repr__(self) -> str:
         if not is_concrete(self.power):
             return f"PowerResult(power={self.power!r})"
-        failed = int(np.isnan(self.pvalues).sum())
-        return (
-            f"power {show(self.power)} (95% interval {' to '.join(map(show, self.interval))}) "
-            f"at n = {self.n:,}, over {self.pvalues.shape[-1]:,} trials"
-            + f"; {failed} gave NaN"
-            * bool(failed)
-        )
+        interval = " to ".join(map(show, self.interval))
+        trials = f"at n = {self.n:,}, over {self.pvalues.shape[-1]:,} trials"
+        return self._with_notes([f"power {show(self.power)} (95% interval {interval}) {trials}"])
 
 
-class SampleSize(Frozen):
+class SampleSize(Noted):
     """The rows needed in each sample, `n`, and the study at each size tried, smallest first."""
 
     n: int = static()
@@ -95,53 +93,37 @@ def power(
     check_count("n_trials", n_trials)
     check_count("n_permutations", n_permutations)
     check_between("alpha", alpha, 0, 1)
-    check_mesh(mesh)
     if not is_traced(alpha) and alpha * (1 + n_permutations) < 1 - 1e-9:
         raise ValueError(
             f"With n_permutations={n_permutations}, no p-value reaches alpha={alpha}. "
             f"Use at least {math.ceil(1 / alpha) - 1}."
         )
     problem = as_pytree(problem, "problem", "jts.problems.GVM(), or a function of (key, n)")
-    schedule = Schedule(n_trials, False, None, mesh, bool(progress))
-    key, statistic = check_key(key), as_statistic(statistic)
-    return _power(key, problem, statistic, design, alpha, n, n_permutations, schedule)
+    given = check_key(key), problem, as_statistic(statistic), design, alpha, n, n_permutations
+    return run(_Study(*given, schedule=Schedule(n_trials, None, mesh, bool(progress))))
 
 
-@partial(jax.jit, static_argnames=("n", "n_permutations", "schedule"))
-def _power(
-    key: Array,
-    problem: ProblemLike,
-    statistic: Any,
-    design: Design | None,
-    alpha: Array,
-    n: int,
-    n_permutations: int,
-    schedule: Schedule,
-) -> PowerResult:
-    def plan(shared: Any, data_key: Array) -> Plan:
-        _, problem, statistic, design = shared
-        samples = read_samples(dict(zip("xy", problem(data_key, n), strict=True)))
-        return plan_test(samples, statistic, n_permutations=n_permutations, design=design)
+class _Study(Trials):
+    key: Array
+    problem: Any
+    statistic: Statistic
+    design: Design | None
+    alpha: Any
+    n: int = static()
+    n_permutations: int = static()
 
-    def trial(shared: Any, index: Array) -> Array:
-        data_key, test_key = jax.random.split(jax.random.fold_in(shared[0], index))
-        return run_test(test_key, plan(shared, data_key)).pvalue
+    def trial(self, index: Array) -> Array:
+        data_key, key = jax.random.split(jax.random.fold_in(self.key, index))
+        x, y = self.problem(data_key, self.n)
+        options: Any = {"n_permutations": self.n_permutations, "design": self.design}
+        return permutation_test(key, x, y, self.statistic, **options).pvalue
 
-    shared = (key, problem, statistic, design)
-    one = jax.eval_shape(plan, shared, key)
-    budget, labellings = memory_budget(), one.schedule.total
-    fitting = min(
-        one.statistic.max_batch(one.layout, budget // 4) // labellings,
-        budget // working_bytes(run_test, key, one),
-    )
-    cpu_lanes = min(CPU_LANES, CPU_LABELS // (one.layout.rows * labellings))
-    schedule = replace(schedule, batch_size=cache_sized(fitting, cpu_lanes))
-    pvalues = map_indices(each_index(trial), shared, schedule)
-
-    rejections = (pvalues <= alpha).sum()
-    low = _lower_limits(schedule.total)
-    interval = (jnp.asarray(low)[rejections], jnp.asarray(1 - low[::-1])[rejections])
-    return PowerResult(rejections / schedule.total, interval, pvalues, n)
+    def conclude(self, shared: None, values: Array) -> PowerResult:
+        rejections, low = (values <= self.alpha).sum(), _lower_limits(len(values))
+        interval = (jnp.asarray(low)[rejections], jnp.asarray(1 - low[::-1])[rejections])
+        return PowerResult(
+            rejections / len(values), interval, values, self.n, self.statistic.why_nan
+        )
 
 
 def _lower_limits(trials: int) -> np.ndarray:

@@ -18,12 +18,12 @@ from jts.inputs.views import SHAPED_VIEWS, View, views_in
 from jts.numerics.frozen import Frozen, is_traced
 from jts.numerics.ranks import host_ranks
 
-__all__ = ["Pool", "View", "pool_samples", "read_new_rows", "table_columns", "table_gaps"]
+__all__ = ["View", "Views", "pool_samples", "read_new_rows", "table_columns", "table_gaps"]
 
 MAX_ROWS = 2**24  # float32 counts rows exactly up to here
 
 
-class Pool(Frozen):
+class Views(Frozen):
     """The rows of all samples, one after another."""
 
     rows: Any  # an array for each view that was asked for, in the same tree
@@ -33,20 +33,20 @@ class Pool(Frozen):
     unit: Any = None  # what "unitless" then divided by; ones without that view
 
 
-def pool_samples(samples: list[Sample], reads: Any) -> Pool:
+def pool_samples(samples: list[Sample], reads: Any) -> Views:
     """Pools the samples in one view, or in a tree of them."""
     wanted, total = views_in(reads), sum(map(len, samples))
     if total > MAX_ROWS:
         raise ValueError(f"The limit is {MAX_ROWS:,} rows in all, not {total:,}. Subsample them.")
     if is_traced([sample.blocks for sample in samples]):
-        pool = Pool(*traced_views([_beside_traced(s, samples) for s in samples], wanted))
+        pool = Views(*traced_views([_beside_traced(s, samples) for s in samples], wanted))
     else:
         pool = _pool_concrete(samples, wanted)
     shaped = {
         view: rows.reshape(total, *samples[0].row_shape) if view in SHAPED_VIEWS else rows
         for view, rows in pool.rows.items()
     }
-    return Pool(jax.tree.map(shaped.get, reads), pool.finite, pool.offset, pool.unit)
+    return Views(jax.tree.map(shaped.get, reads), pool.finite, pool.offset, pool.unit)
 
 
 def table_columns(samples: list[Sample]) -> list[np.ndarray]:
@@ -89,7 +89,7 @@ def _beside_traced(sample: Sample, samples: list[Sample]) -> Any:
     return to_floats(values, sample.describe_column)
 
 
-def _pool_concrete(samples: list[Sample], wanted: tuple[View, ...]) -> Pool:
+def _pool_concrete(samples: list[Sample], wanted: tuple[View, ...]) -> Views:
     first, blocks = samples[0], _pooled_blocks(samples)
     encoded = encode(blocks, first.categories) if set(wanted) & set(SHAPED_VIEWS) else []
 
@@ -117,7 +117,7 @@ def _pool_concrete(samples: list[Sample], wanted: tuple[View, ...]) -> Pool:
                 for j, block in enumerate(blocks)
             ]
         )
-    return Pool(rows, np.True_, offset, unit)
+    return Views(rows, np.True_, offset, unit)
 
 
 def _table_values(block: np.ndarray, has_number: np.ndarray) -> np.ndarray:

@@ -1,48 +1,78 @@
-"""What differs between a CPU and an accelerator: formulations, memory and precision."""
+"""What differs between a CPU and an accelerator: where work runs, its memory and its precision."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import Any, Literal
+from functools import wraps
+from typing import Any, Literal, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.frozen import check_choice
+from jts.numerics.checks import check_choice
+from jts.numerics.frozen import is_traced
 
 CPU_BUDGET = 2**28
+
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _forced = jax.make_user_context(None)  # part of every jit cache key
 
 
 def formulation(kind: Literal["cpu", "accelerator"]) -> AbstractContextManager[Any]:
-    """Traces the kernels written for this kind of device, whatever JAX's default backend is.
+    """Traces the kernels written for this kind of device, wherever the data lives.
 
     Both kinds run anywhere. Use it to test one on the other, or to export for another platform.
 
     >>> import jts
     >>> with jts.formulation("accelerator"):
     ...     float(jts.ddks([0, 1], [2, 3]))
-    0.75
+    1.0
     """
     check_choice("kind", kind, "cpu", "accelerator")
     return _forced(kind)
 
 
+def current_device() -> Any:
+    """Where a new array would go."""
+    chosen = jax.default_device.value
+    return chosen if isinstance(chosen, jax.Device) else jax.local_devices(backend=chosen)[0]
+
+
+def beside_the_data(function: Callable[P, R]) -> Callable[P, R]:
+    """Runs a public function on the device that holds its array arguments."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        given = [*args, *kwargs.values()]
+        given += [item for value in given if isinstance(value, dict) for item in value.values()]
+        given += [value[0] for value in given if isinstance(value, list | tuple) and value]
+        arrays = [value for value in given if isinstance(value, Array) and not is_traced(value)]
+        devices = max(arrays, key=jnp.size).devices() if arrays else set()
+        if len(devices) != 1 or current_device() in devices:
+            return function(*args, **kwargs)
+        with jax.default_device(*devices):
+            return function(*args, **kwargs)
+
+    return call
+
+
 def on_accelerator() -> bool:
     """Whether to prefer few wide operations to many small ones."""
-    return (_forced.value or jax.default_backend()) != "cpu"
+    return (_forced.value or current_device().platform) != "cpu"
 
 
 def memory_budget() -> int:
     """Bytes that one batch of labellings or trials may take."""
-    limit = (jax.local_devices()[0].memory_stats() or {}).get("bytes_limit")
+    limit = (current_device().memory_stats() or {}).get("bytes_limit")
     return limit // 8 if limit else CPU_BUDGET
 
 
-def cache_sized(batch: int, cpu_most: int) -> int:
-    """A CPU is fastest while a batch stays near its cache. An accelerator takes all that fits."""
-    return batch if on_accelerator() else min(batch, cpu_most)
+def default_float() -> np.dtype:
+    """float64 with x64 on, else float32."""
+    return jax.dtypes.canonicalize_dtype(np.float64)
 
 
 def running_sum(values: Array, reverse: bool = False) -> Array:
@@ -67,11 +97,6 @@ def argsort(keys: Array) -> Array:
         return lax.sort(words, is_stable=False).astype(jnp.int32)
 
 
-def matmul(a: Array, b: Array) -> Array:
-    """A product in full precision. Accelerators otherwise round float32 inputs to 8 or 11 bits."""
-    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
-
-
-def default_float() -> np.dtype:
-    """float64 with x64 on, else float32."""
-    return jax.dtypes.canonicalize_dtype(np.float64)
+def scattering(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Marks work that is mostly scatters. On a CPU, `vmap` runs it five times faster by lanes."""
+    return function if on_accelerator() else jax.custom_batching.sequential_vmap(function)

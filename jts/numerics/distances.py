@@ -10,26 +10,41 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.device import matmul, on_accelerator
-from jts.numerics.tiles import even_split, in_tiles
+from jts.numerics.products import matmul
+from jts.numerics.tiles import Count, even_split, in_tiles, sum_over_range, tile_at, tile_side
 
 DIRECT_COLUMNS = 16  # up to here, differences are as fast as a product, and more accurate
 STORED_DIFFERENCES = 2**19
-CPU_SIDE, ACCELERATOR_SIDE = 512, 2048
 
 
-def squared_distances(a: Array, b: Array) -> Array:
-    """Between centred rows, (n, d) and (m, d)."""
+def squared_distances(a: Array, b: Array, far: Array | None = None) -> Array:
+    """Between centred rows, (n, d) and (m, d).
+
+    Wide rows go through a product, which cancels badly between two rows that are far out. So rows
+    of `a` whose length is above `far` are done again by differences.
+    """
     if a.shape[1] <= DIRECT_COLUMNS:
         return _sum_over_columns(jnp.square, a.T, b.T)
-    norms = (a**2).sum(axis=1)[:, None] + (b**2).sum(axis=1)
+    own = (a**2).sum(axis=1)
+    norms = own[:, None] + (b**2).sum(axis=1)
     squares = norms - 2 * matmul(a, b.T)
     # What is left of equal rows is rounding, which a square root would magnify.
-    return jnp.where(squares > 16 * jnp.finfo(a.dtype).eps * norms, squares, 0)
+    squares = jnp.where(squares > 16 * jnp.finfo(a.dtype).eps * norms, squares, 0)
+    if far is None:
+        return squares
+    a, b, rough = lax.stop_gradient((a, b, squares))
+
+    def redo(state: tuple[Array, Array]) -> tuple[Array, Array]:
+        pending, mended = state
+        row = pending.argmax()
+        return pending.at[row].set(False), mended.at[row].set(((b - a[row]) ** 2).sum(axis=1))
+
+    mended = lax.while_loop(lambda state: state[0].any(), redo, (own > far**2, rough))[1]
+    return mended + (squares - rough)  # which adds nothing but the gradient
 
 
-def euclidean(a: Array, b: Array) -> Array:
-    return root(squared_distances(a, b))
+def euclidean(a: Array, b: Array, far: Array | None = None) -> Array:
+    return root(squared_distances(a, b, far))
 
 
 def root(squares: Array) -> Array:
@@ -53,30 +68,31 @@ def _sum_over_columns(size: Callable[[Array], Array], a: Array, b: Array) -> Arr
     return reduce(jnp.add, (size(one[:, None] - other) for one, other in zip(a, b, strict=True)))
 
 
-def sum_over_tiles(term: Callable[[Any, Any, Array], Any], rows: Any) -> Any:
+def sum_over_tiles(term: Callable[[Any, Any, Array], Any], rows: Any, count: Count) -> Any:
     """Sums term(rows_i, rows_j, counted) over the tiles on and above the diagonal.
 
-    `counted` marks each pair of distinct rows once. The rows are a pytree, padded with zeros.
+    `counted` marks each pair of distinct real rows once. The rows are a pytree.
     """
-    total = len(jax.tree.leaves(rows)[0])
-    tiles = math.ceil(total / (ACCELERATOR_SIDE if on_accelerator() else CPU_SIDE))
-    side = 8 * math.ceil(total / tiles / 8)
+    length = len(jax.tree.leaves(rows)[0])
+    side = tile_side(length, count)
     tiled = jax.tree.map(lambda leaf: in_tiles(leaf, side, fill=0), rows)
+    # In this order the pairs among the first k tiles come first.
+    pairs = np.transpose(np.tril_indices(math.ceil(length / side))).astype(np.int32)
 
-    def at(i: Array, j: Array) -> Any:
+    def at(index: Array) -> Any:
+        j, i = tile_at(pairs, index)
         row, column = i * side + jnp.arange(side)[:, None], j * side + jnp.arange(side)
-        first, second = (jax.tree.map(lambda leaf, k=k: leaf[k], tiled) for k in (i, j))
-        return term(first, second, (row < column) & (column < total))
+        return term(tile_at(tiled, i), tile_at(tiled, j), (row < column) & (column < count))
 
-    def add(summed: Any, pair: Array) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, summed, jax.checkpoint(at, prevent_cse=False)(*pair)), None
-
-    pairs = jnp.asarray(np.transpose(np.triu_indices(math.ceil(total / side))), jnp.int32)
-    return lax.scan(add, jax.tree.map(jnp.zeros_like, jax.eval_shape(at, *pairs[0])), pairs)[0]
+    tiles = -(-count // side)
+    return sum_over_range(at, tiles * (tiles + 1) // 2)
 
 
 def distance_quantiles(
-    distance: Callable[[Array, Array], Array], points: Array, shares: tuple[float, ...]
+    distance: Callable[[Array, Array], Array],
+    points: Array,
+    count: Count,
+    shares: tuple[float, ...],
 ) -> Array:
     """Quantiles of the positive distances between all pairs of rows, or 1 if there are none.
 
@@ -85,12 +101,12 @@ def distance_quantiles(
     """
 
     def cumulative_counts(bucket: Callable[[Array], Array], length: int) -> Array:
-        def count(a: Array, b: Array, counted: Array) -> Array:
+        def tally(a: Array, b: Array, counted: Array) -> Array:
             bits = distance(a, b).astype(jnp.float32).view(jnp.int32)
             places = jnp.where(counted & (bits > 0), bucket(bits), length).ravel()
             return jnp.zeros(length, jnp.int32).at[places].add(1, mode="drop").astype(float)
 
-        return jnp.cumsum(sum_over_tiles(count, lax.stop_gradient(points)))
+        return jnp.cumsum(sum_over_tiles(tally, lax.stop_gradient(points), count))
 
     coarse = cumulative_counts(lambda bits: bits >> 16, 2**15)
     places = jnp.ceil(jnp.array(shares) * coarse[-1])

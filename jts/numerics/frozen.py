@@ -1,8 +1,8 @@
-"""Immutable pytrees for settings and results, and the checks that their fields share."""
+"""Immutable pytrees for settings and results."""
 
+import copy
 import dataclasses
-import numbers
-from typing import Any, dataclass_transform
+from typing import Any, Literal, Self, dataclass_transform
 
 import jax
 import numpy as np
@@ -13,7 +13,12 @@ def static(*, default: Any = dataclasses.MISSING, kw_only: bool = False) -> Any:
     return dataclasses.field(default=default, kw_only=kw_only, metadata={"static": True})
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(static, dataclasses.field))
+def derived(default: Any = None, *, fixed: bool = False, init: Literal[False] = False) -> Any:
+    """Marks a field that `bind` fills in, and users do not. A `fixed` one is static."""
+    return dataclasses.field(default=default, init=init, repr=False, metadata={"static": fixed})
+
+
+@dataclass_transform(frozen_default=True, field_specifiers=(static, derived, dataclasses.field))
 class Frozen:
     """Each subclass is a frozen dataclass and a pytree, whose leaves are its non-static fields."""
 
@@ -35,6 +40,12 @@ class Frozen:
 
         jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
 
+    def updated(self, **changes: Any) -> Self:
+        """A copy with some fields changed. It keeps the class, whatever its constructor takes."""
+        changed = copy.copy(self)
+        vars(changed).update(changes)
+        return changed
+
     def __eq__(self, other: object) -> bool:
         flattened: Any = map(jax.tree.flatten, (self, other))
         (ours, structure), (theirs, other_structure) = flattened
@@ -50,27 +61,3 @@ class Frozen:
 def is_traced(*trees: Any) -> bool:
     """Whether any leaf is only known inside a caller's `jit`, `vmap` or `grad`."""
     return any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(trees))
-
-
-def check_count(name: str, value: Any, least: int = 1, most: int | None = None) -> None:
-    """Requires a plain integer in a range."""
-    if is_traced(value):
-        raise TypeError(f"{name} sets array shapes, so it cannot be traced: make it static.")
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
-        raise TypeError(f"{name} must be an integer, not {value!r}.")
-    if int(value) < least:
-        raise ValueError(f"{name} must be at least {least:,}, not {value}.")
-    if most is not None and int(value) > most:
-        raise ValueError(f"{name} must be at most {most:,}, not {value}.")
-
-
-def check_choice(name: str, value: Any, *choices: Any) -> None:
-    """Requires one of a few modes."""
-    if value not in choices:
-        raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
-
-
-def check_between(name: str, value: Any, low: float = 0, high: float = np.inf) -> None:
-    """Requires low < value < high, wherever the value is known."""
-    if not is_traced(value) and not np.all((np.asarray(value) > low) & (np.asarray(value) < high)):
-        raise ValueError(f"{name} must be above {low} and below {high}, not {value!r}.")

@@ -8,10 +8,12 @@ import jax.numpy as jnp
 from jax import Array, lax
 from jax.sharding import Mesh, PartitionSpec
 
+from jts.numerics.brief import brief
+
 
 def check_mesh(mesh: Any) -> None:
     if mesh is not None and not isinstance(mesh, Mesh):
-        raise TypeError(f"mesh must be a Mesh, as jax.make_mesh returns, not {mesh!r}.")
+        raise TypeError(f"mesh must be a Mesh, as jax.make_mesh returns, not {brief(mesh)}.")
 
 
 def replicated(rows: Array) -> Array:

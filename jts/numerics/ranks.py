@@ -1,12 +1,15 @@
 """Ranks of columns. A value's rank is the number of values below it, so ties share one."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.device import argsort
+from jts.numerics.device import argsort, running_sum
 from jts.numerics.keys import scramble
+from jts.numerics.tiles import Count, present
 
 PACKED_SORT_ROWS = 50_000
 
@@ -52,18 +55,32 @@ def sort_lines(lines: Array) -> tuple[Array, Array]:
     return order, (ascending != jnp.roll(ascending, 1, axis=-1)).at[..., 0].set(True)
 
 
-def column_ranks(columns: Array) -> Array:
-    """Ranks (N, d) columns inside a compiled program."""
+def column_ranks(columns: Array, count: Count | None = None) -> Array:
+    """Ranks (N, d) columns inside a compiled program, among their first `count` rows."""
     order, starts_run = sort_lines(columns.T)
-    ranks = lax.cummax(jnp.arange(len(columns), dtype=jnp.int32) * starts_run, axis=1)
+    below: Any = jnp.arange(len(columns), dtype=jnp.int32)
+    if count is not None and not isinstance(count, int):
+        real = (order < count).astype(jnp.int32)
+        below = running_sum(real.T).T - real
+    ranks = lax.cummax(below * starts_run, axis=1)
     return jnp.put_along_axis(ranks, order, ranks, axis=1, inplace=False).T
 
 
-def uniform_scores(ranks: Array) -> Array:
+def dense_ids(ids: Array) -> Array:
+    """Numbers the distinct values of (N,) ids from 0, in their order."""
+    order, starts_run = sort_lines(ids)
+    return jnp.zeros_like(order).at[order].set(jnp.cumsum(starts_run, dtype=jnp.int32) - 1)
+
+
+def tie_sizes(ranks: Array, count: Count) -> Array:
+    """For each of (N, d) ranks, how many real rows share it."""
+    real = present(len(ranks), count).astype(jnp.int32)
+    return jax.vmap(lambda line: jnp.bincount(line, real, length=len(ranks))[line], 1, 1)(ranks)
+
+
+def uniform_scores(ranks: Array, count: Count) -> Array:
     """Mid-ranks of (N, d) ranks, as shares of N: in (0, 1), with mean 1/2 whatever the ties."""
-    rows = len(ranks)
-    tied = jax.vmap(lambda line: jnp.bincount(line, length=rows)[line], 1, 1)(ranks)
-    return (ranks + tied / 2) / rows
+    return (ranks + tie_sizes(ranks, count) / 2) / count
 
 
 def equal_row_ids(rows: Array) -> Array:

@@ -1,51 +1,105 @@
 """Puts pooled columns on one scale and finds their leading axes, without labels."""
 
-import math
-
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jts.numerics.device import matmul
+from jts.numerics.frozen import Frozen
+from jts.numerics.products import matmul
 from jts.numerics.ranks import sort_lines
 from jts.numerics.ties import typical_size
+from jts.numerics.tiles import Count, present
 
 MEDIAN_ROWS, FITTING_ROWS = 127, 8192
 TYPICAL_NORMAL = 0.53  # the geometric mean of |z|
 
 
-def centre(rows: Array) -> Array:
-    """Flattens rows to columns and subtracts their means. A constant column becomes exactly 0."""
+class Scaler(Frozen):
+    """(row - origin) / unit - shift, for each column.
+
+    The origin is one of the column's own values, so that taking it off loses no precision.
+    """
+
+    origin: Array
+    unit: Array
+    shift: Array
+
+    @classmethod
+    def standard(cls, rows: Array, count: Count, least_unit: float = 0) -> "Scaler":
+        """To mean 0 and standard deviation 1. A constant column becomes exactly 0."""
+        origin = lax.stop_gradient(jnp.clip(0, rows.min(axis=0), rows.max(axis=0)))
+        largest = lax.stop_gradient(jnp.abs(rows - origin).max(axis=0))
+        bounded = (rows - origin) / jnp.where(largest > 0, largest, 1)  # squares cannot overflow
+        mean = real_mean(bounded, count)
+        variance = real_mean((bounded - mean) ** 2, count)
+        spread = jnp.sqrt(jnp.where(variance > 0, variance, 1)) * largest
+        unit = jnp.where(variance > 0, jnp.maximum(spread, least_unit), 1)
+        return cls(origin, unit, mean * (largest / unit))
+
+    @classmethod
+    def robust(cls, rows: Array, count: Count) -> "Scaler":
+        """To a median of 0, and a standard deviation of about 1 in the bulk of the rows.
+
+        A constant column gets an infinite unit, so that new values in it become 0 too.
+        """
+        origin = middle(rows, count)
+        gaps = jnp.abs(spaced(rows, count, MEDIAN_ROWS) - origin).reshape(MEDIAN_ROWS, -1).T
+        places = MEDIAN_ROWS - 1 - (gaps > 0).sum(axis=1, keepdims=True) // 4
+        quartile = _order_statistic(gaps, places)
+        # The geometric mean also sees rare values, but a few vast ones, such as codes for missing
+        # data, would inflate it. The upper quartile of the non-zero gaps caps it.
+        many = spaced(rows, count, min(FITTING_ROWS, len(rows))) - origin
+        typical = typical_size(many.reshape(len(many), -1).T)
+        typical = jnp.minimum(typical, jnp.where(quartile > 0, quartile, jnp.inf))
+        unit = jnp.where(typical > 0, typical / TYPICAL_NORMAL, jnp.inf).reshape(origin.shape)
+        return cls(origin, lax.stop_gradient(unit), jnp.zeros_like(origin))
+
+    def __call__(self, rows: Array) -> Array:
+        return (rows - self.origin) / self.unit - self.shift
+
+    def undo(self, scaled: Array) -> Array:
+        return self.origin + self.unit * (scaled + self.shift)
+
+
+def standardise(rows: Array, count: Count) -> Array:
+    """Flattens rows to columns of mean 0 and standard deviation 1; or 0 throughout, if constant."""
     columns = rows.reshape(len(rows), -1)
-    columns = columns - jax.lax.stop_gradient(jnp.clip(0, columns.min(0), columns.max(0)))
-    return columns - columns.mean(axis=0)
+    return Scaler.standard(columns, count)(columns)
 
 
-def standardise(rows: Array) -> Array:
-    """Columns of mean 0 and standard deviation 1; or 0 throughout, if constant."""
-    columns = centre(rows)
-    largest = jax.lax.stop_gradient(jnp.abs(columns).max(axis=0))
-    columns = columns / jnp.where(largest > 0, largest, 1)  # so that squares cannot overflow
-    return columns * jax.lax.rsqrt(jnp.where(largest > 0, (columns**2).mean(axis=0), 1))
+def centre(rows: Array, count: Count) -> Array:
+    """Flattens rows to columns and takes off their middles, which no outlier can drag away."""
+    columns = rows.reshape(len(rows), -1)
+    return columns - middle(columns, count)
 
 
-def bulk(rows: Array) -> tuple[Array, Array]:
-    """Each column's middle, and a unit that is about the sd of its bulk; infinite if constant."""
-    few = thin(rows, MEDIAN_ROWS).reshape(-1, rows[0].size).T
-    count = few.shape[1]
-    middle = _order_statistic(few, jnp.full((len(few), 1), count // 2))
-    gaps = jnp.abs(few - middle)
-    quartile = _order_statistic(gaps, count - 1 - (gaps > 0).sum(axis=1, keepdims=True) // 4)
-    # The geometric mean also sees rare values, but a few vast ones, such as codes for missing
-    # data, would inflate it. The upper quartile of the non-zero gaps caps it.
-    typical = typical_size(thin(rows, FITTING_ROWS).reshape(-1, len(few)).T - middle)
-    typical = jnp.minimum(typical, jnp.where(quartile > 0, quartile, jnp.inf))
-    unit = jnp.where(typical > 0, typical / TYPICAL_NORMAL, jnp.inf)
-    return middle.reshape(rows.shape[1:]), unit.reshape(rows.shape[1:])
+def middle(rows: Array, count: Count) -> Array:
+    """Each column's median over a few evenly spaced rows. Padding does not change it."""
+    few = spaced(lax.stop_gradient(rows), count, MEDIAN_ROWS).reshape(MEDIAN_ROWS, -1).T
+    return _order_statistic(few, jnp.full((len(few), 1), MEDIAN_ROWS // 2)).reshape(rows.shape[1:])
 
 
-def leading_subspace(key: Array, rows: Array, count: int, steps: int) -> Array:
-    """An orthonormal (d, count) basis near the leading principal axes of centred rows.
+def power_of_two(size: Array) -> Array:
+    """A power of two near a size, by which it is exact to divide; 1 for 0. It has no gradient."""
+    reach = jnp.finfo(size.dtype).maxexp - 4
+    exponent = jnp.clip(jnp.frexp(lax.stop_gradient(size))[1], -reach, reach)
+    return jnp.ldexp(jnp.ones_like(size), exponent)
+
+
+def real_mean(values: Array, count: Count) -> Array:
+    """The mean down the first axis, without the padding."""
+    real = present(len(values), count).reshape(-1, *[1] * (values.ndim - 1))
+    return jnp.where(real, values, 0).sum(axis=0) / count
+
+
+def spaced(rows: Array, count: Count, length: int) -> Array:
+    """`length` evenly spaced real rows. If there are fewer, they are repeated."""
+    steps = jnp.arange(length, dtype=jnp.int32)
+    return rows[steps * (count // length) + steps * (count % length) // length]
+
+
+def leading_subspace(key: Array, rows: Array, width: int, steps: int) -> Array:
+    """An orthonormal (d, width) basis near the leading principal axes of centred rows.
 
     Subspace iteration is linear in d, where an eigensolver is cubic.
     """
@@ -53,13 +107,8 @@ def leading_subspace(key: Array, rows: Array, count: int, steps: int) -> Array:
     def iterate(basis: Array, _: None) -> tuple[Array, None]:
         return jnp.linalg.qr(matmul(rows.T, matmul(rows, basis)))[0], None
 
-    start = jax.random.uniform(key, (rows.shape[1], count), rows.dtype, -1, 1)
-    return jax.lax.scan(iterate, start, length=steps)[0]
-
-
-def thin(rows: Array, most: int) -> Array:
-    """At most `most` evenly spaced rows."""
-    return rows[:: math.ceil(len(rows) / most)]
+    start = jax.random.uniform(key, (rows.shape[1], width), rows.dtype, -1, 1)
+    return lax.scan(iterate, start, length=steps)[0]
 
 
 def _order_statistic(lines: Array, places: Array) -> Array:

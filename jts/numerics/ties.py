@@ -1,4 +1,4 @@
-"""When two rounded scores count as equal."""
+"""The one rule for ties: a score reaches another if it is no more than that one's error below it."""
 
 from typing import Any
 
@@ -6,17 +6,17 @@ import jax.numpy as jnp
 from jax import Array
 
 
-def at_least_first(scores: Array, tolerance: Any) -> Array:
-    """Which scores reach the first along the last axis, within its tolerance. NaN does."""
-    return ~(scores < (scores - tolerance)[..., :1])
+def reaches(scores: Array, bar: Array, error: Any) -> Array:
+    """Which scores are at least `bar`, within its rounding error. NaN is."""
+    return ~(scores < bar - error)
 
 
-def rounding_error(scores: Array) -> Array:
-    """A few dozen roundings at the size of each score, or of a typical one if that is larger."""
+def rounding_error(scores: Array, roundings: int = 32) -> Array:
+    """Some roundings at the size of each score, or of a typical one if that is larger."""
     if not jnp.issubdtype(scores.dtype, jnp.floating):
         return jnp.zeros_like(scores)
     sizes = jnp.where(jnp.isfinite(scores), jnp.abs(scores), 0)
-    return 32 * jnp.finfo(scores.dtype).eps * jnp.maximum(sizes, typical_size(sizes))
+    return roundings * jnp.finfo(scores.dtype).eps * jnp.maximum(sizes, typical_size(sizes))
 
 
 def typical_size(values: Array) -> Array:

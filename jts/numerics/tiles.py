@@ -1,4 +1,4 @@
-"""Cuts work over rows into tiles that suit the device."""
+"""Cuts work over rows into tiles that suit the device, and skips the tiles that are all padding."""
 
 import math
 from collections.abc import Callable
@@ -10,20 +10,47 @@ from jax import Array, lax
 
 from jts.numerics.device import memory_budget, on_accelerator
 
+Count = int | Array
+"""How many leading rows are real. It is an array only if padding follows them."""
+
 # Elements in one tile of an inner loop: near the cache on a CPU, enough to fill an accelerator.
 CPU_TILE, ACCELERATOR_TILE = 2**18, 2**26
+CPU_SIDE, ACCELERATOR_SIDE = 512, 2048  # of a tile of pairs of rows
 PRODUCT_ROWS = 512  # a product over fewer rows spends its time writing the result
+PADDED_TILES, LEAST_PADDED_TILE = 8, 128
 
 
-def tile_rows(elements_per_row: int, most: int) -> int:
-    """How many of `most` rows make one tile of an inner loop."""
+def tile_rows(elements_per_row: int, rows: int, count: Count = 0, least: int = 1) -> int:
+    """How many of these rows make one tile. If `count` is traced, several tiles cover them."""
     tile = min(ACCELERATOR_TILE, memory_budget() // 64) if on_accelerator() else CPU_TILE
-    return even_split(most, max(1, tile // elements_per_row))
+    return _fine_enough(max(least, tile // max(1, elements_per_row)), rows, count)
+
+
+def tile_side(rows: int, count: Count) -> int:
+    """The side of a square tile of pairs of rows."""
+    side = _fine_enough(ACCELERATOR_SIDE if on_accelerator() else CPU_SIDE, rows, count)
+    return 8 * math.ceil(side / 8)
+
+
+def loop_lanes(elements_per_lane: int, lanes: int) -> int:
+    """How many loops of unknown length to run in step. A CPU gains nothing by it."""
+    return tile_rows(elements_per_lane, lanes) if on_accelerator() else 1
+
+
+def _fine_enough(largest: int, rows: int, count: Count) -> int:
+    if not isinstance(count, int) and not on_accelerator():
+        largest = min(largest, max(LEAST_PADDED_TILE, math.ceil(rows / PADDED_TILES)))
+    return even_split(rows, largest)
 
 
 def even_split(total: int, largest: int) -> int:
     """The size of the fewest equal batches, each at most `largest`, that cover `total`."""
     return math.ceil(total / math.ceil(total / max(1, largest)))
+
+
+def present(rows: int, count: Count) -> Array:
+    """Which of these rows are real."""
+    return jnp.arange(rows, dtype=jnp.int32) < count
 
 
 def in_tiles(rows: Array, size: int, fill: Any = None) -> Array:
@@ -36,31 +63,76 @@ def in_tiles(rows: Array, size: int, fill: Any = None) -> Array:
     return rows.reshape(len(rows) // size, size, *rows.shape[1:])
 
 
-def map_tiles(function: Callable[[Any], Any], rows: Any, size: int) -> Any:
+def tile_at(tiles: Any, index: Any) -> Any:
+    """One tile of a pytree that `in_tiles` has cut."""
+    return jax.tree.map(lambda leaf: lax.dynamic_index_in_dim(leaf, index, keepdims=False), tiles)
+
+
+def fold_tiles(
+    step: Callable[[Any, Any], Any], start: Any, rows: Any, size: int, count: Count, fill: Any = 0
+) -> Any:
+    """Carries step(carry, tile) over the tiles of a pytree that hold its first `count` rows."""
+    if size >= len(jax.tree.leaves(rows)[0]):
+        return step(start, rows)
+    tiles = jax.tree.map(lambda leaf: in_tiles(leaf, size, fill), rows)
+    return lax.fori_loop(
+        0, -(-count // size), lambda i, sofar: step(sofar, tile_at(tiles, i)), start
+    )
+
+
+def map_tiles(
+    function: Callable[[Any], Any], rows: Any, size: int, count: Count | None = None
+) -> Any:
     """Applies `function` to `size` rows of a pytree at a time, and joins the results.
 
-    It pads, because `lax.map(batch_size=)` compiles the body a second time for the remainder.
+    Tiles past `count` are skipped, and give zeros. The last tile is padded, because
+    `lax.map(batch_size=)` compiles the body a second time for the remainder.
     """
-    count = len(jax.tree.leaves(rows)[0])
-    if count <= size:
+    length = len(jax.tree.leaves(rows)[0])
+    if length <= size:
         return function(rows)
-    results = lax.map(function, jax.tree.map(lambda leaf: in_tiles(leaf, size), rows))
-    return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:count], results)
+    tiles = jax.tree.map(lambda leaf: in_tiles(leaf, size), rows)
+    if count is None or isinstance(count, int):
+        results = lax.map(function, tiles)
+    else:
+        function = jax.jit(function)  # so that it is traced once
+        shapes = jax.eval_shape(function, tile_at(tiles, 0))
+        blank = jax.tree.map(lambda s: jnp.zeros((-(-length // size), *s.shape), s.dtype), shapes)
+
+        def fill_in(index: Array, results: Any) -> Any:
+            found = function(tile_at(tiles, index))
+            return jax.tree.map(
+                lambda all_, one: lax.dynamic_update_index_in_dim(all_, one, index, 0),
+                results,
+                found,
+            )
+
+        results = lax.fori_loop(0, -(-count // size), fill_in, blank)
+    return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:length], results)
 
 
-def sum_over_rows(term: Callable[[Any, Array], Any], rows: Any, weights: Array, width: int) -> Any:
+def sum_over_rows(
+    term: Callable[[Any, Any], Any], rows: Any, weights: Any, width: int, count: Count
+) -> Any:
     """Sums term(rows, weights) over tiles, in which a row makes about `width` numbers.
 
-    The padding repeats the last row, with weights of zero.
+    The weights must be zero from `count` on. A ragged tile repeats the last row, at weight zero.
     """
-    total = len(weights)
-    size = even_split(total, max(PRODUCT_ROWS, tile_rows(width, total)))
-    if size == total:
+    length = len(jax.tree.leaves(weights)[0])
+    size = tile_rows(width, length, count, least=PRODUCT_ROWS)
+    if size == length:
         return term(rows, weights)
-    tiles = (jax.tree.map(lambda leaf: in_tiles(leaf, size), rows), in_tiles(weights, size, fill=0))
-    shapes = jax.eval_shape(term, *jax.tree.map(lambda leaf: leaf[0], tiles))
+    tiles = (
+        jax.tree.map(lambda leaf: in_tiles(leaf, size), rows),
+        jax.tree.map(lambda leaf: in_tiles(leaf, size, fill=0), weights),
+    )
+    return sum_over_range(lambda index: term(*tile_at(tiles, index)), -(-count // size))
 
-    def add(sums: Any, tile: Any) -> tuple[Any, None]:
-        return jax.tree.map(jnp.add, sums, term(*tile)), None
 
-    return lax.scan(add, jax.tree.map(jnp.zeros_like, shapes), tiles)[0]
+def sum_over_range(term: Callable[[Array], Any], length: Count) -> Any:
+    """term(0) + ... + term(length - 1), for pytrees. Its gradient keeps one term at a time."""
+    term = jax.jit(jax.checkpoint(term, prevent_cse=False))  # the jit has it traced once
+    zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, jnp.int32(0)))
+    return lax.fori_loop(
+        0, length, lambda i, sums: jax.tree.map(jnp.add, sums, term(jnp.int32(i))), zeros
+    )

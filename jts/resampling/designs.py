@@ -1,4 +1,4 @@
-"""Designs say which rows may trade labels. They change nothing else about a test."""
+"""Designs say which rows may trade labels."""
 
 import math
 from collections.abc import Iterable
@@ -7,14 +7,21 @@ from typing import Any
 import jax.numpy as jnp
 import numpy as np
 
+from jts.inputs.ids import number_ids
+from jts.inputs.partners import check_partners
+from jts.inputs.samples import Sample
 from jts.numerics.frozen import Frozen, is_traced, static
-from jts.resampling.labellings import Grouping
+from jts.numerics.ranks import dense_ids
+from jts.resampling.sampler import Grouping
 
 MAX_PERMUTATIONS = 10**8
+# Cluster sizes are unlike if their geometric means differ by this factor and this many standard
+# errors, which sizes of one law do once in a thousand times; or if a factor of 2 parts them all.
+UNLIKE_SIZES, UNLIKE_Z = 1.2, 3.3
 
 
 class Design(Frozen):
-    """Independent rows: any n of the pooled rows may be called x."""
+    """Which rows may trade labels. This base class is the free design, in which all may."""
 
     def group(self, n: int, m: int) -> Grouping:
         """How the pooled rows, x first, are tied together."""
@@ -23,6 +30,15 @@ class Design(Frozen):
     def count_splits(self, n: int, m: int) -> float:
         """The number of labellings; infinity if that is unknown or too large to enumerate."""
         return _product_of_choices([(n, m)])
+
+    def check(self, x: Sample, y: Sample) -> Any:
+        """Refuses samples on which the design would mislead. If it is traced, returns false."""
+        return True
+
+    @property
+    def fixed_sizes(self) -> bool:
+        """Whether every labelling is known to call n rows x."""
+        return True
 
 
 class Paired(Design):
@@ -44,6 +60,10 @@ class Paired(Design):
     def count_splits(self, n: int, m: int) -> float:
         return _product_of_choices((1, 1) for _ in range(n))
 
+    def check(self, x: Sample, y: Sample) -> Any:
+        check_partners(x, y)
+        return True
+
 
 class _Identified(Design):
     x_ids: Any
@@ -51,7 +71,7 @@ class _Identified(Design):
 
     def __init__(self, x_ids: Any, y_ids: Any) -> None:
         if not is_traced(x_ids, y_ids):
-            x_ids, y_ids = _number_ids(x_ids, y_ids)
+            x_ids, y_ids = number_ids(x_ids, y_ids)
         vars(self).update(x_ids=x_ids, y_ids=y_ids)
 
     def _pooled_ids(self, n: int, m: int) -> Any:
@@ -61,13 +81,16 @@ class _Identified(Design):
                     f"{name}_ids must have one id for each of the {rows} rows of {name}, "
                     f"not shape {np.shape(ids)}."
                 )
-        return (jnp if is_traced(self) else np).concatenate([self.x_ids, self.y_ids])
+        if is_traced(self):
+            return dense_ids(jnp.concatenate([jnp.asarray(self.x_ids), jnp.asarray(self.y_ids)]))
+        return np.concatenate([self.x_ids, self.y_ids])
 
 
 class Strata(_Identified):
     """Rows trade labels only within a stratum, such as a site or a batch.
 
-    An id names the same stratum in both samples. Ids may be numbers, text or dates.
+    An id names the same stratum in both samples. Ids may be numbers, text or dates. Built-in
+    statistics then measure the difference within strata, however x and y are spread over them.
 
     >>> import jax, jts
     >>> sites = jts.Strata(["a", "a", "b"], ["a", "b", "b"])
@@ -90,13 +113,14 @@ class Strata(_Identified):
         if is_traced(self):
             return math.inf
         sizes = [np.bincount(ids, minlength=n + m) for ids in (self.x_ids, self.y_ids)]
-        return _product_of_choices(np.stack(sizes, 1)[sizes[0] * sizes[1] > 0])
+        return _product_of_choices(np.stack(sizes, 1)[sizes[0] * sizes[1] > 0].tolist())
 
 
 class Clusters(_Identified):
-    """Whole clusters, such as subjects or videos, trade labels. They may differ in size.
+    """Whole clusters, such as subjects or videos, trade labels.
 
-    Each sample numbers its own clusters: an id that stands in both names two clusters.
+    Each sample numbers its own clusters: an id that stands in both names two clusters. Clusters
+    may differ in size, but a test is refused if those of one sample are clearly larger.
 
     >>> import jax, jts
     >>> subjects = jts.Clusters([0, 0, 1], [2, 3, 3])
@@ -105,7 +129,7 @@ class Clusters(_Identified):
     6
     """
 
-    equal_sizes: bool = static(default=False)  # known to leave n and m as they are
+    equal_sizes: bool = static(default=False)
 
     def __init__(self, x_ids: Any, y_ids: Any) -> None:
         super().__init__(x_ids, y_ids)
@@ -114,6 +138,10 @@ class Clusters(_Identified):
             equal = self.x_ids.ndim == 1 and len(np.unique(np.concatenate(sizes))) == 1
             vars(self).update(equal_sizes=equal)
 
+    @property
+    def fixed_sizes(self) -> bool:
+        return self.equal_sizes
+
     def group(self, n: int, m: int) -> Grouping:
         return Grouping(_observed(n, m), clusters=self._pooled_ids(n, m))
 
@@ -121,6 +149,42 @@ class Clusters(_Identified):
         if is_traced(self):
             return math.inf
         return _product_of_choices([(len(np.unique(self.x_ids)), len(np.unique(self.y_ids)))])
+
+    def check(self, x: Sample, y: Sample) -> Any:
+        xp: Any = jnp if is_traced(self) else np
+        sizes = [_cluster_sizes(xp, xp.asarray(ids)) for ids in (self.x_ids, self.y_ids)]
+        unlike = _unlike_sizes(xp, *sizes)
+        if is_traced(unlike) or not unlike:
+            return ~unlike
+        in_x, in_y = (len(rows) / (1 / rows).sum() for rows in sizes)
+        raise ValueError(
+            f"The clusters of x have {in_x:.3g} rows on average and those of y {in_y:.3g}, so they "
+            "cannot stand in for each other, and the p-value would be wrong. Keep the same number "
+            "of rows from each cluster, as frame.groupby(ids).sample(k) does."
+        )
+
+
+def _cluster_sizes(xp: Any, ids: Any) -> Any:
+    """The size of each row's cluster, in the order of the ids."""
+    ids = xp.sort(ids)
+    return xp.searchsorted(ids, ids, side="right") - xp.searchsorted(ids, ids, side="left")
+
+
+def _unlike_sizes(xp: Any, in_x: Any, in_y: Any) -> Any:
+    """Whether sizes given for each row, which counts 1 / size of a cluster, follow two laws."""
+
+    def moments(sizes: Any) -> Any:
+        count = (1 / sizes).sum()
+        mean = (xp.log(sizes) / sizes).sum() / count
+        return count, mean, ((xp.log(sizes) - mean) ** 2 / sizes).sum()
+
+    (k_x, mean_x, _), (k_y, mean_y, _) = moments(in_x), moments(in_y)
+    k, _, squares = moments(xp.concatenate([in_x, in_y]))
+    gap = xp.abs(mean_x - mean_y)
+    clear = gap**2 > UNLIKE_Z**2 * squares / (k - 1) * (1 / k_x + 1 / k_y)
+    parted = (in_x.min() >= 2 * in_y.max()) | (in_y.min() >= 2 * in_x.max())
+    # Fewer than six clusters have too few splits to reject, so they can do no harm.
+    return (clear & (gap > math.log(UNLIKE_SIZES))) | (parted & (k > 5.5))
 
 
 def _observed(n: int, m: int) -> np.ndarray:
@@ -133,17 +197,3 @@ def _product_of_choices(strata: Iterable[Any]) -> float:
         if min(n, m) > 20 or (ways := ways * math.comb(n + m, n)) > MAX_PERMUTATIONS:
             return math.inf
     return ways
-
-
-def _number_ids(x_ids: Any, y_ids: Any) -> list[np.ndarray]:
-    """Numbers ids of any type from 0, before JAX can wrap or round them."""
-    given = {"x_ids": np.asarray(x_ids), "y_ids": np.asarray(y_ids)}
-    for name, ids in given.items():
-        if ids.ndim == 0:
-            raise ValueError(f"{name} must have one id for each row, not {ids}.")
-        kinds = {type(item) for item in ids.flat} if ids.dtype == object else set()
-        if len(kinds) > 1 or type(None) in kinds or (ids != ids).any():
-            raise ValueError(f"{name} has missing ids, or ids of mixed types. Give each row one.")
-    joined = np.concatenate(list(given.values()), axis=-1)
-    numbers = np.unique(joined, return_inverse=True)[1].astype(np.int32)
-    return np.split(numbers, [given["x_ids"].shape[-1]], axis=-1)

@@ -1,123 +1,166 @@
-"""The permutation engine: it draws labellings, evaluates them in batches and counts."""
+"""The engine: it shuffles the pool, sets the statistic up, and measures labellings in batches."""
 
-import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
 from typing import Any
 
-import chex
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.sharding import Mesh
 
-from jts.inputs.pool import pool_samples
-from jts.inputs.samples import Sample
-from jts.numerics.device import memory_budget
-from jts.numerics.frozen import Frozen, check_count, static
-from jts.numerics.keys import split_key
-from jts.numerics.memory import count_numbers
-from jts.numerics.mesh import check_mesh, spread
-from jts.numerics.tiles import even_split, map_tiles
-from jts.resampling.designs import MAX_PERMUTATIONS, Clusters, Design
-from jts.resampling.function import as_statistic
-from jts.resampling.labellings import Grouping, arrange_units
-from jts.resampling.progress import with_progress
-from jts.resampling.result import TestResult, share
-from jts.resampling.statistic import Layout, Statistic, Trained, set_up
+from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.numerics.checks import check_count
+from jts.numerics.device import beside_the_data, memory_budget
+from jts.numerics.frozen import Frozen, static
+from jts.numerics.keys import check_key, split_key
+from jts.numerics.memory import batch_size, count_numbers, working_bytes
+from jts.numerics.programs import compiled
+from jts.numerics.ranks import column_ranks
+from jts.numerics.tiles import Count
+from jts.resampling.designs import MAX_PERMUTATIONS, Design
+from jts.resampling.hold_out import hold_out
+from jts.resampling.jobs import Job, Schedule
+from jts.resampling.labellings import Labellings
+from jts.resampling.padding import ENUMERATED_CAPACITIES, capacity_for
+from jts.resampling.plan import Plan, plan_test
+from jts.resampling.pool import Pool
+from jts.resampling.sampler import Grouping, Sampler, shuffled_rows
+from jts.resampling.statistic import Statistic, bind, learn, measure, set_up
 
-PROGRESS_STEPS = 20
 MAX_KEPT_NUMBERS = 2**28  # over all labellings
+PILOT_LABELLINGS = 128  # they give a standard deviation to within 6%
+PROBE_BATCH = 2**16  # so large that, in a trace, the arrays that grow with it dwarf the others
 
 
-@dataclass(frozen=True)
-class Schedule:
-    """How many labellings there are, and how they are cut into batches."""
+class Prepared(Frozen):
+    """A statistic that is ready to measure labellings."""
 
-    total: int  # the observed one included
-    exact: bool
-    batch_size: int | None
-    mesh: Mesh | None
-    progress: bool
+    statistic: Statistic  # for a trained one, what it left to be tested
+    state: Any
+    sampler: Sampler
+    order: Array  # the pool's rows, by their number among the tested ones
 
 
-class Plan(Frozen):
-    """A checked test, ready to enter a compiled call."""
+def prepare(plan: Plan, shuffle: bool = True) -> Prepared:
+    """Trains if need be, shuffles the rows that are tested, and sets the statistic up on them."""
+    keys = split_key(plan.key)
+    statistic, rows, grouping = plan.statistic, plan.rows, plan.grouping
+    if plan.split is not None:
+        statistic, rows, grouping = _train(keys, plan)
+    order = shuffled_rows(keys["shuffle"], grouping) if shuffle else _in_place(grouping)
+    sampler = Sampler.of(keys, grouping, order, plan.rounds)
+    pilot = None if grouping.free else sampler.draw(-1 - jnp.arange(PILOT_LABELLINGS))
+    pool = Pool(_take(rows, order), sampler.strata, pilot, real=grouping.real)
+    return Prepared(statistic, set_up(statistic, keys["prepare"], pool), sampler, order)
 
-    rows: Any
-    finite: Any
-    grouping: Grouping
-    statistic: Statistic
-    layout: Layout = static()
-    schedule: Schedule = static()
+
+def _train(keys: dict[str, Array], plan: Plan) -> tuple[Statistic, Any, Grouping]:
+    assert plan.split is not None
+    spent, kept = hold_out(keys["hold out"], plan.grouping, plan.split)
+
+    def rows_of(views: Any, reads: Any, rows: Array, count: Count) -> Any:
+        def own(view: Array, name: str) -> Array:
+            return column_ranks(view, count) if name.endswith("ranks") else view
+
+        leaves, structure = jax.tree.flatten(_take(views, rows))
+        return structure.unflatten(map(own, leaves, jax.tree.leaves(reads)))
+
+    sampler = Sampler.of(keys, spent.grouping, _in_place(spent.grouping), plan.rounds)
+    rows = rows_of(plan.training_rows, plan.statistic.reads, spent.rows, spent.grouping.count)
+    pool = Pool(rows, sampler.strata, real=spent.grouping.real)
+    tested = bind(learn(plan.statistic, keys["train"], pool, sampler.observed()), plan.layout)
+    return tested, rows_of(plan.rows, plan.reads, kept.rows, kept.grouping.count), kept.grouping
 
 
-def plan_test(
+def _in_place(grouping: Grouping) -> Array:
+    return jnp.arange(grouping.capacity, dtype=jnp.int32) % grouping.count
+
+
+def _take(views: Any, rows: Array) -> Any:
+    return jax.tree.map(lambda view: jnp.asarray(view)[rows], views)
+
+
+class Measured(Frozen):
+    """What a reduction gets: the values of all labellings, with the observed ones first."""
+
+    prepared: Prepared
+    values: Any
+    used: Count  # how many of them are labellings. Any others hold nothing
+    valid: Array
+
+
+class Relabelling(Job):
+    """Measures the observed labelling and random ones, or all if they are few, and reduces them."""
+
+    plan: Plan
+    reduce: Any  # a pytree that is called with the `Measured`
+    exact: bool = static()
+
+    @property
+    def labellings(self) -> Any:
+        return self.schedule.total if self.used is None else self.used
+
+    def start(self) -> Prepared:
+        return prepare(self.plan)
+
+    def batch_size(self, shared: Prepared) -> int:
+        observed, statistic = shared.sampler.observed(), shared.statistic
+
+        def probe(labels: Array, n: Array) -> Any:
+            return measure(statistic, shared.state, observed.updated(labels=labels, n=n))
+
+        labels = jax.ShapeDtypeStruct((observed.capacity, PROBE_BATCH), bool)
+        held = working_bytes(probe, labels, jax.ShapeDtypeStruct((PROBE_BATCH,), jnp.int32))
+        fitting = batch_size(max(held // PROBE_BATCH, 2 * observed.capacity), statistic.batching)
+        return min(fitting, statistic.max_batch(self.plan.layout, memory_budget()))
+
+    def evaluate(self, shared: Prepared, indices: Array) -> Any:
+        sampler, statistic = shared.sampler, shared.statistic
+        labellings = (
+            sampler.enumerate(self.labellings, indices) if self.exact else sampler.draw(indices)
+        )
+        values = measure(statistic, shared.state, labellings)
+        _check_values(statistic, values, labellings, self.schedule.total)
+        return values
+
+    def conclude(self, shared: Prepared, values: Any) -> Any:
+        return self.reduce(Measured(shared, values, self.labellings, self.plan.valid))
+
+
+def relabelling(
+    key: Array,
     samples: list[Sample],
-    statistic: Any,
+    statistic: Statistic,
+    reduce: Callable[[Measured], Any],
     *,
     n_permutations: int,
     design: Design | None = None,
     batch_size: int | None = None,
     mesh: Mesh | None = None,
     progress: bool = False,
-) -> Plan:
-    """Checks the arguments, and does the part of a test that needs concrete values."""
+    least_rows: int = 0,
+) -> Relabelling:
+    """Checks the arguments of a test, and returns the job that runs it."""
     check_count("n_permutations", n_permutations, most=MAX_PERMUTATIONS)
-    if batch_size is not None:
-        check_count("batch_size", batch_size)
-    check_mesh(mesh)
-    design = Design() if design is None else design
-    if not isinstance(design, Design):
-        raise TypeError(f"design must be Paired(), Strata(...) or Clusters(...), not {design!r}.")
-
-    n, m = map(len, samples)
-    grouping = design.group(n, m)
-    fixed_sizes = not isinstance(design, Clusters) or design.equal_sizes
-    layout = Layout(n, m, samples[0].row_shape, grouping.paired, fixed_sizes)
-    bound = as_statistic(statistic).bind(layout)
-
-    n_splits = design.count_splits(n, m)
-    if isinstance(bound, Trained):
-        spent_x, spent_y = bound.training_rows(layout)
-        known = grouping.strata is None and grouping.clusters is None
-        n_splits = design.count_splits(n - spent_x, m - spent_y) if known else math.inf
-    exact = n_splits <= n_permutations
-    total = int(n_splits) if exact else int(n_permutations) + 1
-
-    pool = pool_samples(samples, bound.reads)
-    schedule = Schedule(total, exact, batch_size, mesh, bool(progress))
-    return Plan(pool.rows, pool.finite, grouping, bound, layout, schedule)
+    plan, splits = plan_test(check_key(key), samples, statistic, design, n_permutations, least_rows)
+    total, used = splits or int(n_permutations) + 1, None
+    if splits is not None and plan.grouping.real is not None and not progress:
+        total = min(int(n_permutations), max(ENUMERATED_CAPACITIES[-1], capacity_for(splits)))
+        used = np.int32(splits)
+    schedule = Schedule(total, batch_size, mesh, bool(progress))
+    reduce = reduce if isinstance(reduce, jax.tree_util.Partial) else jax.tree_util.Partial(reduce)
+    return Relabelling(plan, reduce, splits is not None, schedule=schedule, used=used)
 
 
-def evaluate_labellings(key: Array, plan: Plan) -> tuple[Statistic, Any, Any]:
-    """Returns the statistic under test, its state, and its values with the observed ones first."""
-    schedule = plan.schedule
-    statistic, state, grouping = set_up(key, plan.rows, plan.grouping, plan.statistic, plan.layout)
-    units = arrange_units(grouping, ordered=schedule.exact)
-
-    def evaluate(shared: Any, indices: Array) -> Any:
-        key, statistic, state, units, observed = shared
-        if schedule.exact:
-            labels = units.enumerate(schedule.total, indices)
-        else:
-            labels = jnp.where(indices == 0, observed[:, None], units.draw(key, indices))
-        values = statistic.evaluate(state, labels)
-        _check_values(statistic, values, len(indices), schedule.total)
-        return values
-
-    shared = (split_key(key)["labellings"], statistic, state, units, grouping.labels)
-    if schedule.batch_size is None:
-        fitting = statistic.max_batch(plan.layout, memory_budget())
-        schedule = replace(schedule, batch_size=min(fitting, units.max_batch(memory_budget())))
-    return statistic, state, map_indices(evaluate, shared, schedule)
-
-
-def _check_values(statistic: Statistic, values: Any, batch: int, total: int) -> None:
-    hint = f"{statistic.name}.evaluate must return one value for each column of labels."
-    chex.assert_tree_shape_prefix(values, (batch,), custom_message=hint)
-    each = count_numbers(values) // batch
+def _check_values(statistic: Statistic, values: Any, labellings: Labellings, total: int) -> None:
+    shapes = [jnp.shape(leaf) for leaf in jax.tree.leaves(values)]
+    if any(shape[:1] != (labellings.batch,) for shape in shapes):
+        raise ValueError(
+            f"{statistic.name}.evaluate must return one value for each of the {labellings.batch} "
+            f"columns of labels, on its first axis, not shape {', '.join(map(str, shapes))}."
+        )
+    each = count_numbers(values) // labellings.batch
     if each * total > MAX_KEPT_NUMBERS:
         raise ValueError(
             f"{statistic.name} keeps {each:,} numbers for each labelling, so n_permutations must "
@@ -125,52 +168,37 @@ def _check_values(statistic: Statistic, values: Any, batch: int, total: int) -> 
         )
 
 
-def map_indices(function: Callable[[Any, Array], Any], shared: Any, schedule: Schedule) -> Any:
-    """Calls function(shared, indices) on batches that cover the schedule, and joins the results."""
-    each_device = math.ceil(schedule.total / (schedule.mesh.size if schedule.mesh else 1))
-    largest = schedule.batch_size or 1
-    if schedule.progress:
-        largest = min(largest, max(32, schedule.total // PROGRESS_STEPS))
-        function = with_progress(function, schedule.total)
-
-    def in_batches(shared: Any, indices: Array) -> Any:
-        return map_tiles(partial(function, shared), indices, even_split(each_device, largest))
-
-    return spread(in_batches, shared, schedule.total, schedule.mesh)
+@beside_the_data
+def value_of(statistic: Statistic, x: SampleLike, y: SampleLike, key: Array | None) -> Any:
+    """The statistic on the observed labelling alone."""
+    key = None if key is None else check_key(key)
+    plan, _ = plan_test(key, read_samples({"x": x, "y": y}), statistic)
+    return observed_value(plan)
 
 
-def each_index(function: Callable[[Any, Array], Array]) -> Callable[[Any, Array], Array]:
-    """Lifts a function of one index to a batch. A batch of one is spared the cost of `vmap`."""
+@compiled
+def observed_value(plan: Plan) -> Any:
+    """Without a key, the rows stay in their order, and a statistic that needs one is refused."""
 
-    def on_batch(shared: Any, indices: Array) -> Array:
-        if len(indices) == 1:
-            return function(shared, indices[0])[None]
-        return jax.vmap(function, (None, 0))(shared, indices)
+    @jax.jit
+    def value(key: Array) -> Array:
+        ready = prepare(plan.updated(key=key), shuffle=plan.key is not None)
+        values = measure(ready.statistic, ready.state, ready.sampler.observed())
+        scores = ready.statistic.finish(ready.state, values)
+        return jax.tree.map(lambda score: jnp.where(plan.valid, score[0], jnp.nan), scores)
 
-    return on_batch
-
-
-def count_extremes(
-    observed_first: Array, extreme: Array, finite: Array, name: str, exact: bool = False
-) -> TestResult:
-    """The result, from every labelling's score and whether it reaches the observed one."""
-    scores = jnp.where(finite, observed_first, jnp.nan)
-    pvalue = jnp.where(jnp.isnan(scores[0]), jnp.nan, share(extreme.sum(), len(scores)))
-    return TestResult(scores[0], pvalue, scores if exact else scores[1:], name, exact)
+    if plan.key is not None:
+        return value(plan.key)
+    if plan.statistic.random or _depends_on_key(value):
+        raise TypeError(f"{plan.statistic.name} is random: call it as statistic(x, y, key=key).")
+    return value(jax.random.key(0))
 
 
-@jax.jit
-def run_test(key: Array, plan: Plan) -> TestResult:
-    """The whole test, as one compiled call."""
-    statistic, state, values = evaluate_labellings(key, plan)
-    scores = statistic.finish(state, values)
-    if jnp.shape(scores) != (plan.schedule.total,):
-        raise ValueError(
-            f"{statistic.name} must give one score for each of {plan.schedule.total} labellings, "
-            f"not shape {jnp.shape(scores)}. Check its evaluate and finish."
-        )
-    extreme = statistic.reaches_observed(state, values, scores)
-    result = count_extremes(scores, extreme, plan.finite, plan.statistic.name, plan.schedule.exact)
-    parts = statistic.part_pvalues(state, values)
-    parts = None if parts is None else jnp.where(plan.finite, parts, jnp.nan)
-    return replace(result, part_names=statistic.part_names, part_pvalues=parts)
+def _depends_on_key(function: Callable[[Array], Array]) -> bool:
+    """`vmap` knows which outputs depend on its input, and refuses to leave such a one unmapped."""
+    jax.eval_shape(function, jax.random.key(0))  # so that the function's own errors come out
+    try:
+        jax.eval_shape(jax.vmap(function, out_axes=None), jax.random.key(0)[None])
+    except ValueError:
+        return True
+    return False

@@ -7,47 +7,37 @@ treats all labellings alike, so counting the fused scores gives an exactly valid
 """
 
 import math
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NamedTuple, NoReturn
 
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
 from jts.numerics.ranks import sort_lines
-from jts.numerics.ties import at_least_first
-from jts.resampling.result import share
-from jts.resampling.statistic import Statistic
+from jts.numerics.tiles import Count, present
+from jts.resampling.statistic import MassStatistic, Statistic
 
-TAIL = 0.15  # of the labellings
+TAIL_PERCENT = 15  # of the labellings
 CENSORED = 2  # the largest scores count as the next one, so that they cannot widen their own scale
-TIE = 1e-4  # in log p
+FUSED_TIE = 1e-4  # in log p
+
+Finisher = Callable[[Statistic, Any, Any], tuple[Array, Array]]
+"""From a statistic, its state and its values to its scores and their rounding errors."""
 
 
-class Fused(Statistic):
-    """A statistic made of named, weighted parts."""
+class Parts(NamedTuple):
+    names: tuple[str, ...]
+    weights: Array
+    scores: Array  # (parts, labellings)
+    errors: Array
 
-    def part_weights(self, state: Any) -> Array:
+
+class Fused(MassStatistic):
+    """A statistic made of named, weighted parts, which the engine fuses."""
+
+    def parts_of(self, state: Any, values: Any, finish: Finisher) -> Parts:
         raise NotImplementedError
-
-    def part_scores(self, state: Any, values: Any) -> tuple[Array, Array]:
-        """The parts' scores and their rounding errors, both (parts, labellings)."""
-        raise NotImplementedError
-
-    def finish(self, state: Any, values: Any) -> Array:
-        scores, errors = self.part_scores(state, values)
-        weights = self.part_weights(state).astype(scores.dtype)[:, None]
-        fused = jax.nn.logsumexp(
-            surprise(scores, errors) + jnp.log(weights / weights.sum()), axis=0
-        )
-        return jnp.where(jnp.isnan(scores).any(axis=0), jnp.nan, fused)
-
-    def tolerance(self, state: Any, scores: Array) -> Array:
-        return TIE * jnp.clip(jnp.abs(scores), 1, 1e30)
-
-    def part_pvalues(self, state: Any, values: Any) -> Array:
-        scores, errors = self.part_scores(state, values)
-        pvalues = share(at_least_first(scores, errors).sum(axis=1), scores.shape[1])
-        return jnp.where(jnp.isnan(scores[:, 0]), jnp.nan, pvalues)
 
     def __call__(self, x: Any, y: Any, *, key: Array | None = None) -> NoReturn:
         raise TypeError(
@@ -56,26 +46,35 @@ class Fused(Statistic):
         )
 
 
-def surprise(scores: Array, errors: Array) -> Array:
-    """-log p for (parts, labellings) scores, where scores within their errors are ties."""
-    total, huge = scores.shape[1], math.sqrt(jnp.finfo(scores.dtype).max)
-    scores = jnp.clip(jnp.where(jnp.isnan(scores), huge, scores), -huge, huge)
-    order, _ = sort_lines(scores)
-    ascending, slack = (jnp.take_along_axis(a, order, axis=1) for a in (scores, errors))
-    opens_run = ascending - slack > jnp.roll(ascending, 1, axis=1)
-    below = lax.cummax(jnp.arange(total) * opens_run, axis=1)
-    ascending = jnp.take_along_axis(ascending, below, axis=1)
-    by_rank = -jnp.log1p(-below / total).astype(scores.dtype)
+def fuse(parts: Parts, used: Count) -> Array:
+    """One score for each labelling."""
+    weights = parts.weights.astype(parts.scores.dtype)[:, None]
+    surprises = surprise(parts.scores, parts.errors, used)
+    fused = jax.nn.logsumexp(surprises + jnp.log(weights / weights.sum()), axis=0)
+    return jnp.where(jnp.isnan(parts.scores).any(axis=0), jnp.nan, fused)
 
-    tail = int(TAIL * total)
-    if tail <= 2 * CENSORED:
-        tail = total // 2
-    censored = min(CENSORED, tail // 2)
-    excess = jnp.maximum(ascending - ascending[:, -tail - 1, None], 0)
-    scale = jnp.minimum(excess, excess[:, -censored - 1, None]).sum(axis=1, keepdims=True)
-    # With no spread to go by (nearly all labellings tie), the ranks are all there is to know.
-    fitted = -math.log((tail + 1) / total) + excess * (tail - censored) / jnp.where(
-        scale > 0, scale, 1
+
+def surprise(scores: Array, errors: Array, used: Count) -> Array:
+    """-log p for (parts, labellings) scores. Each ties with those within its own error."""
+    slots, huge = scores.shape[1], jnp.finfo(scores.dtype).max
+    scores = jnp.clip(jnp.where(jnp.isnan(scores), huge, scores), -huge, huge)
+    scores = jnp.where(present(slots, used), scores, -jnp.inf)
+    ascending = jnp.take_along_axis(scores, sort_lines(scores)[0], axis=1)
+    below = jnp.maximum(jax.vmap(jnp.searchsorted)(ascending, scores - errors), slots - used)
+    by_rank = -jnp.log((slots - below) / used).astype(scores.dtype)
+
+    tail = used // 100 * TAIL_PERCENT + used % 100 * TAIL_PERCENT // 100
+    tail = jnp.where(tail <= 2 * CENSORED, used // 2, tail)
+    censored = jnp.minimum(CENSORED, tail // 2)
+    # Each score stands for the lowest that it ties with, so that ties come out exactly equal.
+    excess = (
+        jnp.take_along_axis(ascending, below, axis=1) / 2 - ascending[:, slots - tail - 1, None] / 2
     )
-    extended = jnp.where((excess > 0) & (scale > 0), jnp.minimum(fitted, huge), by_rank)
-    return jnp.put_along_axis(extended, order, extended, axis=1, inplace=False)
+    excess = jnp.where(present(slots, used), jnp.maximum(excess, 0), 0)
+    cap = ascending[:, slots - censored - 1, None] / 2 - ascending[:, slots - tail - 1, None] / 2
+    scale = jnp.minimum(excess, cap).sum(axis=1, keepdims=True)
+    # With no spread to go by (nearly all labellings tie), the ranks are all there is to know.
+    fitted = excess / jnp.where(scale > 0, scale, 1) * (tail - censored) - jnp.log(
+        (tail + 1) / used
+    )
+    return jnp.where((excess > 0) & (scale > 0), jnp.minimum(fitted, math.sqrt(huge)), by_rank)

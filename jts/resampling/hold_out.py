@@ -1,44 +1,66 @@
 """Sets rows aside for training, and keeps the others exchangeable under their design."""
 
-from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 from jax import Array
 
+from jts.numerics.frozen import Frozen, static
 from jts.numerics.keys import random_order
-from jts.resampling.labellings import Grouping, arrange_units
+from jts.resampling.sampler import Grouping, arrange_units
 
 
-def hold_out(key: Array, grouping: Grouping, n: int, spent: tuple[int, int]) -> Any:
-    """Sets about `spent` rows of x and of y aside for training, from a pool that starts with x.
+class Split(Frozen):
+    """How many rows to spend on training, and the capacities of both parts."""
 
-    Returns those rows, the other rows, and the grouping of the others.
-    """
-    total = len(grouping.labels)
-    shuffled = random_order(key, total)
-    if grouping.clusters is not None:
-        return _hold_out_clusters(shuffled, grouping, sum(spent))
-    x_rows = shuffled[jnp.nonzero(shuffled < n, size=n)]
-    y_rows = x_rows + n if grouping.paired else shuffled[jnp.nonzero(shuffled >= n, size=total - n)]
-    kept = jnp.concatenate([x_rows[spent[0] :], y_rows[spent[1] :]])
-    return jnp.concatenate([x_rows[: spent[0]], y_rows[: spent[1]]]), kept, grouping.take(kept)
+    n: Any  # the rows of x, which come first in the pool
+    spent: tuple[Any, Any]  # of x and of y
+    capacities: tuple[int, int] = static()
 
 
-def _hold_out_clusters(shuffled: Array, grouping: Grouping, spent: int) -> Any:
-    """Deals whole clusters from x and y in turn, and cuts the line after `spent` rows."""
-    units = arrange_units(grouping, ordered=True)
-    assert units.source is not None
-    n_x = units.quota[0]
-    n_y = units.left[0] - n_x
-    in_x = jnp.arange(len(shuffled)) < grouping.labels.sum()
-    x_turn, y_turn = (
-        jnp.zeros_like(shuffled).at[shuffled].set(jnp.cumsum(side[shuffled], dtype=jnp.int32))
-        for side in (units.leads & in_x, units.leads & ~in_x)
+class Part(NamedTuple):
+    rows: Array  # their numbers in the pool, repeated to fill the part's capacity
+    grouping: Grouping
+
+
+def hold_out(key: Array, grouping: Grouping, split: Split) -> tuple[Part, Part]:
+    """The rows to train on, and the others. Each part starts with x, unless there are clusters."""
+    n, (of_x, of_y) = split.n, split.spent
+    spent, row = of_x + of_y, jnp.arange(grouping.capacity, dtype=jnp.int32)
+    if grouping.clusters is None:
+        ranked = _each_sample_shuffled(key, grouping, n)
+        moves = jnp.select([row < of_x, row < spent, row < n + of_y], [0, n - of_x, -of_y], 0)
+        order = ranked[row + moves]
+    else:
+        order, unit = _clusters_dealt(key, grouping)
+        # The cluster that the cut splits was seen in training, so it keeps its label: a stratum.
+        grouping = grouping.updated(strata=(unit == unit[order[spent - 1]]).astype(jnp.int32))
+
+    def part(first: Any, count: Any, capacity: int) -> Part:
+        rows = order[first + jnp.arange(capacity) % count]
+        return Part(rows, grouping.take(rows, None if grouping.real is None else count))
+
+    return part(0, spent, split.capacities[0]), part(
+        spent, grouping.count - spent, split.capacities[1]
     )
-    progress = jnp.where(in_x, (x_turn - 0.5) / n_x, (y_turn - 0.5) / n_y)
-    order = jnp.lexsort((units.source, progress[units.source]))
-    kept = order[spent:]
-    # The cluster that the cut splits was seen in training, so it keeps its label: it is a stratum.
-    seen = units.source[kept] == units.source[order[spent - 1]]
-    return order[:spent], kept, replace(grouping.take(kept), strata=seen.astype(jnp.int32))
+
+
+def _each_sample_shuffled(key: Array, grouping: Grouping, n: Any) -> Array:
+    """The rows of x in a random order, then those of y. Partners get the same order."""
+    row = jnp.arange(grouping.capacity, dtype=jnp.int32)
+    if grouping.paired:
+        return random_order(key, grouping.capacity, n) + n * (row >= n)
+    slots = arrange_units(key, grouping.updated(strata=None)).slot
+    return row.at[jnp.where(grouping.present, slots, row)].set(row)
+
+
+def _clusters_dealt(key: Array, grouping: Grouping) -> tuple[Array, Array]:
+    """Deals whole clusters from x and y in turn. Returns that order, and each row's cluster."""
+    units = arrange_units(key, grouping)
+    in_y = units.slot >= units.quota
+    turn, turns = (
+        units.slot - units.quota * in_y,
+        jnp.where(in_y, units.size - units.quota, units.quota),
+    )
+    progress = jnp.where(grouping.present, (turn + 0.5) / turns, 2)
+    return jnp.lexsort((units.slot, progress)).astype(jnp.int32), units.slot

@@ -1,5 +1,7 @@
 """What a test returns."""
 
+import math
+import textwrap
 from typing import Any
 
 import jax
@@ -7,13 +9,31 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jts.numerics.device import default_float
 from jts.numerics.frozen import Frozen, static
 
 SHOWN_PARTS = 4
+WIDTH = 100
+WHY_INVALID = (
+    "The input held NaN or infinity, or clusters of clearly unlike sizes. Outside jit and vmap, "
+    "the same call says which."
+)
 
 
-class TestResult(Frozen):
+class Noted(Frozen):
+    """A result with `notes`: what its reader should know, in plain words."""
+
+    remarks: tuple[str, ...] = static(default=(), kw_only=True)  # the notes known before it ran
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.remarks
+
+    def _with_notes(self, lines: list[str]) -> str:
+        notes = (textwrap.fill(f"Note: {n}", WIDTH, subsequent_indent="  ") for n in self.notes)
+        return "\n".join([*lines, *notes])
+
+
+class TestResult(Noted):
     """The outcome of a test: a pytree, with SciPy's field names.
 
     Attributes:
@@ -22,6 +42,8 @@ class TestResult(Frozen):
         null_distribution: the value on each random labelling, or on every split if `exact`.
         name: the statistic's name.
         exact: whether all splits were enumerated.
+        sizes, row_shape: how many rows were read from each sample, and the shape of one.
+        notes: what a reader of the result should know, in plain words.
     """
 
     __test__ = False  # not a pytest class
@@ -33,6 +55,16 @@ class TestResult(Frozen):
     exact: bool = static(default=False)
     part_names: tuple[str, ...] = static(default=())
     part_pvalues: Any = None
+    sizes: tuple[Any, ...] = ()
+    row_shape: tuple[int, ...] = static(default=())
+    why_nan: str = static(default="")
+    valid: Any = True
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if not is_concrete(self.pvalue) or not np.isnan(self.pvalue).any():
+            return self.remarks
+        return (*self.remarks, self.why_nan if np.all(self.valid) else WHY_INVALID)
 
     @property
     def evidence(self) -> dict[str, Array]:
@@ -60,6 +92,7 @@ class TestResult(Frozen):
             floor = f" (at its floor: only {more} could lower it)"
         lines = [
             f"{self.name} test",
+            *([f"  rows          {describe_rows(self.sizes, self.row_shape)}"] * bool(self.sizes)),
             f"  statistic     {show(self.statistic)}",
             f"  p-value       {show(self.pvalue)}{floor}",
             f"  permutations  {draws}",
@@ -67,7 +100,7 @@ class TestResult(Frozen):
         if self.evidence and np.ndim(self.pvalue) == 0:
             parts = sorted(self.evidence.items(), key=lambda part: float(part[1]))[:SHOWN_PARTS]
             lines.append(f"  strongest     {', '.join(f'{k} {show(p)}' for k, p in parts)}")
-        return "\n".join(lines)
+        return self._with_notes(lines)
 
 
 def is_concrete(value: object) -> bool:
@@ -81,8 +114,9 @@ def show(values: Array) -> str:
     return np.array2string(np.asarray(values), threshold=8, formatter=formatter)  # type: ignore[arg-type]
 
 
-def share(count: Array, total: int) -> Array:
-    """count / total, never rounded up: float32 would put 1/20 above 0.05, and fail `p <= 0.05`."""
-    exact = np.arange(total + 1) / total
-    table = exact.astype(default_float())
-    return jnp.asarray(np.where(table > exact, np.nextafter(table, table * 0), table))[count]
+def describe_rows(sizes: tuple[Any, ...], row_shape: tuple[int, ...]) -> str:
+    """As in "50 in x and 60 in y, with 3 columns"."""
+    counts = [" or ".join(f"{size:,}" for size in np.unique(own)[:3]) for own in sizes]
+    columns = " x ".join(f"{length:,}" for length in row_shape or (1,))
+    samples = " and ".join(f"{count} in {name}" for count, name in zip(counts, "xy", strict=False))
+    return f"{samples}, with {columns} column{'s' * (math.prod(row_shape) != 1)}"

@@ -1,26 +1,26 @@
 """The protocol between the engine and a statistic.
 
-Relabelling does not change the pooled sample. So a statistic does what ignores labels once, in
-`prepare`, and then scores a whole batch of labellings in `evaluate`.
+Relabelling does not change the pooled sample. So a statistic does what ignores labels once, and
+then scores a whole batch of labellings.
 """
 
 import math
-from dataclasses import dataclass
-from functools import partial
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar, Literal
 
-import jax
-import jax.numpy as jnp
 from jax import Array
 
-from jts.inputs.pool import pool_samples
-from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.inputs.samples import SampleLike
+from jts.inputs.views import SHAPED_VIEWS, views_in
 from jts.numerics.frozen import Frozen
-from jts.numerics.keys import check_key, split_key
-from jts.numerics.ties import at_least_first, rounding_error
-from jts.resampling.designs import Design
-from jts.resampling.hold_out import hold_out
-from jts.resampling.labellings import Grouping, shuffled_rows
+from jts.numerics.memory import LABELLINGS, Batching
+from jts.numerics.ties import rounding_error
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+
+Padding = Literal["never", "plain calls", "always"]
+"""When a statistic's pool is padded. If its value depends on the capacity, then always, so that a
+plain call and one under `jit` agree."""
 
 
 @dataclass(frozen=True)
@@ -32,14 +32,18 @@ class Layout:
     row_shape: tuple[int, ...]
     paired: bool = False  # pooled rows i and i + n are partners
     fixed_sizes: bool = True  # every labelling calls exactly n rows x
-
-    @classmethod
-    def of(cls, x: Sample, y: Sample) -> "Layout":
-        return cls(len(x), len(y), x.row_shape)
+    padding: int = 0  # rows that follow the real ones
+    # The positions of a table's unordered categories. In ranks, each is one column.
+    categories: tuple[int, ...] = ()
+    table_shape: tuple[int, ...] | None = None  # if that makes it differ from `row_shape`
 
     @property
     def rows(self) -> int:
         return self.n + self.m
+
+    @property
+    def capacity(self) -> int:
+        return self.rows + self.padding
 
     @property
     def columns(self) -> int:
@@ -65,6 +69,7 @@ class Statistic(Frozen):
     """A measure of how far apart two samples are. Subclass it and write `evaluate`.
 
     A subclass is a frozen dataclass and a pytree. Its fields are leaves unless marked `static`.
+    It gets exactly the rows given, so it compiles for each size; a `FeatureStatistic` does not.
 
     >>> import jax, jts
     >>> class MeanGap(jts.Statistic):
@@ -75,7 +80,10 @@ class Statistic(Frozen):
     """
 
     reads: ClassVar[Any] = "values"
-    """The form in which `prepare` gets the rows: "values", "centred", "ranks", or a tuple."""
+    """The form in which it gets the rows: "values", "centred", "unitless", "ranks", or a tuple."""
+
+    batching: ClassVar[Batching] = LABELLINGS
+    why_nan: ClassVar[str] = "The statistic is NaN on the samples as given."
 
     @property
     def name(self) -> str:
@@ -86,13 +94,17 @@ class Statistic(Frozen):
         """Whether it uses the key or the order of the rows. If so, calling it takes a key."""
         return False
 
+    @property
+    def padding(self) -> Padding:
+        return "never"
+
     def bind(self, layout: Layout) -> "Statistic":
         """The statistic to run at these sizes. The place to pick settings, or to refuse."""
         return self
 
     def max_batch(self, layout: Layout, budget: int) -> int:
-        """The most labellings that `evaluate` should get at once, given `budget` bytes."""
-        return budget // (16 * layout.rows)
+        """A limit on the labellings to evaluate at once, beside the engine's own estimate."""
+        return budget
 
     def prepare(self, key: Array, pooled: Any) -> Any:
         """Does the work that ignores labels, on the shuffled rows, and returns any pytree."""
@@ -110,28 +122,39 @@ class Statistic(Frozen):
         """The rounding error of each score. Scores this close to the observed one are ties."""
         return rounding_error(scores)
 
-    def reaches_observed(self, state: Any, values: Any, scores: Array) -> Array:
-        """Which labellings are at least as extreme as the first. NaN counts as extreme."""
-        return at_least_first(scores, self.tolerance(state, scores))
-
-    @property
-    def part_names(self) -> tuple[str, ...]:
-        return ()
-
-    def part_pvalues(self, state: Any, values: Any) -> Array | None:
-        """One for each of `part_names`, for a statistic that has parts."""
-        return None
-
     def __call__(self, x: SampleLike, y: SampleLike, *, key: Array | None = None) -> Array:
         """The value on x, (n, ...), and y, (m, ...). With a test's key, it is that test's value."""
-        samples = read_samples({"x": x, "y": y})
-        layout = Layout.of(*samples)
-        bound = self.bind(layout)
-        if key is None and bound.random:
-            raise TypeError(f"{self.name} is random: call it as statistic(x, y, key=key).")
-        pool = pool_samples(samples, bound.reads)
-        key = check_key(key) if bound.random else None
-        return _value(key, pool.rows, pool.finite, bound, layout)
+        from jts.resampling.engine import value_of  # which is built on this class
+
+        return value_of(self, x, y, key)
+
+
+class MassStatistic(Statistic):
+    """A statistic that reads labellings as masses, so that it takes padding and knows the design.
+
+    It writes `set_up` and `measure`. A subclass that overrides `prepare` or `evaluate` is run
+    through those, with exact sizes, like any simple statistic.
+    """
+
+    pads: ClassVar[Padding] = "plain calls"
+
+    @property
+    def padding(self) -> Padding:
+        return self.pads if reads_masses(self) and not is_users(self, "finish") else "never"
+
+    def set_up(self, key: Array, pool: Pool) -> Any:
+        """Does the work that ignores labels, and returns any pytree."""
+        raise NotImplementedError
+
+    def measure(self, state: Any, labellings: Labellings) -> Any:
+        """Returns (batch, ...) values."""
+        raise NotImplementedError
+
+    def prepare(self, key: Array, pooled: Any) -> Any:
+        return self.set_up(key, Pool(pooled))
+
+    def evaluate(self, state: Any, labels: Array) -> Any:
+        return self.measure(state, Labellings.of(labels))
 
 
 class Trained(Statistic):
@@ -146,38 +169,68 @@ class Trained(Statistic):
         raise NotImplementedError
 
     def train(self, key: Array, rows: Any, labels: Array) -> Statistic:
-        """Learns from rows and their (k,) labels. Returns the statistic for the other rows."""
+        """Learns from rows and their (k,) labels. Returns the statistic for the other rows.
+
+        That one is bound to their sizes. It gets them in this one's form, unless it sets `reads`.
+        """
         raise NotImplementedError
 
 
-def set_up(
-    key: Array, rows: Any, grouping: Grouping, statistic: Statistic, layout: Layout
-) -> tuple[Statistic, Any, Grouping]:
-    """Trains if need be, shuffles and prepares. Returns what to test, its state and its rows."""
-    keys = split_key(key)
+class MassTrained(Trained):
+    """A `Trained` that takes padding. It writes `learn`, and returns a `MassStatistic`."""
 
-    def take(order: Array) -> Any:
-        return jax.tree.map(lambda view: jnp.asarray(view)[order], rows)
+    @property
+    def padding(self) -> Padding:
+        return "always" if reads_masses(self) else "never"
 
-    if isinstance(statistic, Trained):
-        sizes = statistic.training_rows(layout)
-        spent, kept, rest = hold_out(keys["hold out"], grouping, layout.n, sizes)
-        statistic = statistic.train(keys["train"], take(spent), grouping.take(spent).labels)
-        rows, grouping = take(kept), rest
-    order = shuffled_rows(keys["shuffle"], grouping)
-    return statistic, statistic.prepare(keys["prepare"], take(order)), grouping.take(order)
+    def learn(self, key: Array, pool: Pool, observed: Labellings) -> Statistic:
+        raise NotImplementedError
+
+    def train(self, key: Array, rows: Any, labels: Array) -> Statistic:
+        return self.learn(key, Pool(rows), Labellings.of(labels[:, None]))
 
 
-@partial(jax.jit, static_argnames="layout")
-def _value(
-    key: Array | None, rows: Any, finite: Array, statistic: Statistic, layout: Layout
-) -> Array:
-    grouping = Design().group(layout.n, layout.m)
-    if key is None:
-        state = statistic.prepare(jax.random.key(0), rows)  # the key goes unused
-        labels = jnp.arange(layout.rows) < layout.n
-    else:
-        statistic, state, grouping = set_up(key, rows, grouping, statistic, layout)
-        labels = grouping.labels
-    scores = statistic.finish(state, statistic.evaluate(state, labels[:, None]))
-    return jnp.where(finite, scores[0], jnp.nan)
+def is_users(statistic: Statistic, *methods: str) -> bool:
+    """Whether any of these methods was written outside jts, and so expects no padding."""
+    found = (getattr(type(statistic), name, Statistic.bind) for name in methods)
+    return any(not method.__module__.startswith("jts.") for method in found)
+
+
+def reads_masses(statistic: Statistic) -> bool:
+    by_masses = isinstance(statistic, MassStatistic | MassTrained)
+    return by_masses and not is_users(statistic, "prepare", "evaluate", "train")
+
+
+def bind(statistic: Statistic, layout: Layout) -> Statistic:
+    """Binds a statistic to the shape in which it reads the rows."""
+    shaped = set(views_in(statistic.reads)) & set(SHAPED_VIEWS)
+    if layout.table_shape is not None and not shaped:
+        layout = replace(layout, row_shape=layout.table_shape)
+    return statistic.bind(layout)
+
+
+def set_up(statistic: Any, key: Array, pool: Pool) -> Any:
+    """The state of a statistic of either kind."""
+    if reads_masses(statistic):
+        return statistic.set_up(key, pool)
+    return statistic.prepare(key, pool.rows)
+
+
+def measure(statistic: Any, state: Any, labellings: Labellings) -> Any:
+    """The values of a statistic of either kind."""
+    if reads_masses(statistic):
+        return statistic.measure(state, labellings)
+    return statistic.evaluate(state, labellings.labels)
+
+
+def learn(statistic: Any, key: Array, pool: Pool, observed: Labellings) -> Statistic:
+    """What a trained statistic of either kind leaves to be tested."""
+    if reads_masses(statistic):
+        return statistic.learn(key, pool, observed)
+    tested = statistic.train(key, pool.rows, observed.labels[:, 0])
+    if not isinstance(tested, Statistic) or isinstance(tested, Trained):
+        raise TypeError(
+            f"{statistic.name}.train must return a Statistic that needs no more training, "
+            f"not a {type(tested).__name__}."
+        )
+    return tested

@@ -7,11 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jts.numerics.checks import check_between
 from jts.numerics.device import default_float
-from jts.numerics.frozen import check_between
-from jts.resampling.function import StatisticLike, as_statistic
-from jts.resampling.fusion import Fused
-from jts.resampling.statistic import Layout, Statistic, Trained
+from jts.numerics.memory import Batching
+from jts.resampling.fusion import Finisher, Fused, Parts
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import Layout, Padding, Statistic, Trained, bind, measure, set_up
+from jts.statistics.function import StatisticLike, as_statistic
 
 
 class Fuse(Fused):
@@ -50,33 +53,37 @@ class Fuse(Fused):
     def reads(self) -> tuple[Any, ...]:
         return tuple(part.reads for part in self.parts)
 
+    @property
+    def padding(self) -> Padding:
+        needs = {super().padding, *(part.padding for part in self.parts)}
+        return "never" if "never" in needs else "always" if "always" in needs else "plain calls"
+
+    @property
+    def batching(self) -> Batching:  # type: ignore[override]
+        return max(part.batching for part in self.parts)
+
     def bind(self, layout: Layout) -> Statistic:
-        return Fuse(*(part.bind(layout) for part in self.parts), weights=self.weights)
+        return self.updated(parts=tuple(bind(part, layout) for part in self.parts))
 
     def max_batch(self, layout: Layout, budget: int) -> int:
         return min(part.max_batch(layout, budget) for part in self.parts)
 
-    def prepare(self, key: Array, pooled: tuple[Any, ...]) -> list[Any]:
+    def set_up(self, key: Array, pool: Pool) -> list[Any]:
         keys = jax.random.split(key, len(self.parts))
-        return [part.prepare(*given) for part, *given in zip(self.parts, keys, pooled, strict=True)]
+        return [
+            set_up(part, own_key, pool.updated(rows=rows))
+            for part, own_key, rows in zip(self.parts, keys, pool.rows, strict=True)
+        ]
 
-    def evaluate(self, state: list[Any], labels: Array) -> list[Any]:
-        return [part.evaluate(own, labels) for part, own in zip(self.parts, state, strict=True)]
+    def measure(self, state: list[Any], labellings: Labellings) -> list[Any]:
+        return [measure(part, own, labellings) for part, own in zip(self.parts, state, strict=True)]
 
-    @property
-    def part_names(self) -> tuple[str, ...]:
-        names = [part.name for part in self.parts]
-        return tuple(
-            name if names.count(name) == 1 else f"{name} {names[: k + 1].count(name)}"
-            for k, name in enumerate(names)
+    def parts_of(self, state: list[Any], values: list[Any], finish: Finisher) -> Parts:
+        given = [part.name for part in self.parts]
+        names = tuple(
+            name if given.count(name) == 1 else f"{name} {given[: k + 1].count(name)}"
+            for k, name in enumerate(given)
         )
-
-    def part_weights(self, state: list[Any]) -> Array:
-        return jnp.array(self.weights)
-
-    def part_scores(self, state: list[Any], values: list[Any]) -> tuple[Array, Array]:
-        scores, errors = [], []
-        for part, own, value in zip(self.parts, state, values, strict=True):
-            scores.append(part.finish(own, value))
-            errors.append(jnp.broadcast_to(part.tolerance(own, scores[-1]), scores[-1].shape))
-        return jnp.array(scores, default_float()), jnp.array(errors, default_float())
+        finished = zip(*map(finish, self.parts, state, values), strict=True)
+        scores, errors = (jnp.array(field, default_float()) for field in finished)
+        return Parts(names, jnp.array(self.weights), scores, errors)

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.resampling.contrast import contrast
+from jts.resampling.labellings import contrast
 
 SLABS = 64
 MAX_BOUNDED = 3  # columns

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.device import matmul
+from jts.numerics.products import matmul
 from jts.numerics.ranks import uniform_scores
 from jts.numerics.tiles import map_tiles, tile_rows
 from jts.resampling.contrast import count_x

@@ -1,21 +1,21 @@
 """The Kullback-Leibler divergence between d-dimensional histograms."""
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.device import cache_sized
+from jts.numerics.products import add_by_place, count_type
 from jts.numerics.ranks import equal_row_ids
 from jts.numerics.scaling import standardise
-from jts.resampling.contrast import count_x
-from jts.resampling.statistic import Layout, Statistic
-from jts.statistics.orthant.grid import count_type
+from jts.numerics.tiles import sum_over_rows
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import MassStatistic
 
 SCOTT = 3.49
 PRIOR_ROWS = 0.5
 
 
-class HistogramKL(Statistic):
+class HistogramKL(MassStatistic):
     """KL(p, q) = sum p log(p / q), over the bins that hold a pooled row.
 
     Bins start at each column's pooled minimum and have Scott's width, 3.49 sd N^(-1 / (d + 2)).
@@ -27,26 +27,35 @@ class HistogramKL(Statistic):
     0.0
     """
 
-    reads = "centred"
+    reads = "unitless"
 
-    def max_batch(self, layout: Layout, budget: int) -> int:
-        return cache_sized(super().max_batch(layout, budget), 256)
+    def set_up(self, key: Array, pool: Pool) -> tuple[Array, Array]:
+        columns = standardise(pool.rows, pool.count)
+        per_unit = jnp.asarray(pool.count, columns.dtype) ** (1 / (columns.shape[1] + 2)) / SCOTT
+        bins = equal_row_ids(((columns - columns.min(axis=0)) * per_unit).astype(jnp.uint32))
+        return bins, add_by_place(pool.present[:, None].astype(columns.dtype), bins, len(bins))
 
-    def prepare(self, key: Array, pooled: Array) -> tuple[Array, Array]:
-        columns = standardise(pooled)
-        rows, d = columns.shape
-        slabs = ((columns - columns.min(axis=0)) * rows ** (1 / (d + 2)) / SCOTT).astype(jnp.uint32)
-        bins = equal_row_ids(slabs)
-        return bins, jnp.bincount(bins, length=rows).astype(columns.dtype)[:, None]
-
-    def evaluate(self, state: tuple[Array, Array], labels: Array) -> Array:
+    def measure(self, state: tuple[Array, Array], labellings: Labellings) -> Array:
         bins, in_pool = state
-        rows, occupied = len(bins), in_pool > 0
-        in_x = jax.ops.segment_sum(labels.astype(count_type(rows)), bins, rows)
-        n, added = count_x(labels), PRIOR_ROWS * occupied.sum()
-        p = (in_x + PRIOR_ROWS) / (n + added)
-        q = (in_pool - in_x + PRIOR_ROWS) / (rows - n + added)
-        return jnp.where(occupied, p * jnp.log(p / q), 0).sum(axis=0).astype(in_pool.dtype)
+        rows, sizes = len(bins), labellings.sizes(in_pool.dtype)
+        in_x = add_by_place(
+            labellings.labels.astype(count_type(rows)), bins, rows, labellings.count
+        )
+        excess = jnp.zeros_like(in_pool)  # of the rows of x that strata put in a bin
+        if labellings.chance is not None:
+            expected = add_by_place(labellings.chance[:, None], bins, rows).astype(in_pool.dtype)
+            excess = expected - in_pool * sizes.n[0] / sizes.total[0]
+        added = PRIOR_ROWS * (in_pool > 0).sum()
+
+        def term(in_x: Array, bins: tuple[Array, Array]) -> Array:
+            in_pool, excess = bins
+            in_x = jnp.clip(in_x - excess, 0, in_pool)
+            p = (in_x + PRIOR_ROWS) / (sizes.n + added)
+            q = (in_pool - in_x + PRIOR_ROWS) / (sizes.m + added)
+            return jnp.where(in_pool > 0, p * jnp.log(p / q), 0).sum(axis=0)
+
+        occupied = bins.max() + 1 if labellings.real is not None else rows
+        return sum_over_rows(term, in_x, (in_pool, excess), labellings.batch, occupied)
 
     def tolerance(self, state: tuple[Array, Array], scores: Array) -> Array:
         # Each logarithm is rounded at size 1, however small their sum is.

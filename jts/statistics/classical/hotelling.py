@@ -7,25 +7,29 @@ scatter, T^2 = (N - 2) V / (1 - V), so one decomposition serves every labelling.
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.device import matmul
-from jts.numerics.scaling import standardise
-from jts.resampling.contrast import contrast, count_x
-from jts.resampling.statistic import Layout, Statistic
+from jts.numerics.scaling import Scaler, standardise
+from jts.numerics.ties import rounding_error
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import Layout, MassStatistic, Statistic
+
+FARTHEST = 1e4  # in standard deviations of the bulk
 
 
-class Hotelling(Statistic):
+class Hotelling(MassStatistic):
     """Hotelling's T^2, the classical test of equal means.
 
     Constant and collinear columns are ignored. If the columns span N - 1 dimensions, every
     labelling is separated perfectly, so only the leading half of the principal components of the
-    standardised columns is kept. After one SVD, a labelling costs N d.
+    standardised columns is kept. With pairs or strata, S is taken within those.
+    After one SVD, a labelling costs N d.
 
     >>> import jts
     >>> round(float(jts.Hotelling()([0, 2], [4, 6])), 3)
     8.0
     """
 
-    reads = "centred"
+    reads = "unitless"
 
     def bind(self, layout: Layout) -> Statistic:
         if layout.rows < 3:
@@ -34,22 +38,37 @@ class Hotelling(Statistic):
             layout.limit(self, "columns", 10_000, "the default statistic")
         return self
 
-    def prepare(self, key: Array, pooled: Array) -> Array:
-        basis, lengths, _ = jnp.linalg.svd(standardise(pooled), full_matrices=False)
+    def set_up(self, key: Array, pool: Pool) -> Pool:
+        """The pool, with its rows in an orthonormal basis."""
+        columns = pool.within_strata(_draw_in_wild_rows(pool))
+        columns = standardise(columns, pool.count) * pool.present[:, None]
+        basis, lengths, _ = jnp.linalg.svd(columns, full_matrices=False)
         kept = lengths > 100 * jnp.finfo(lengths.dtype).eps * lengths[0]
-        saturated = kept.sum() >= len(pooled) - 1
-        kept &= ~saturated | (jnp.arange(len(kept)) < (len(pooled) - 1) // 2)
-        return (basis * kept).T
+        freedom = pool.count - pool.n_strata
+        kept &= (kept.sum() < freedom) | (jnp.arange(len(kept)) < freedom // 2)
+        return pool.updated(rows=basis * kept)
 
-    def evaluate(self, state: Array, labels: Array) -> Array:
-        total, n = len(labels), count_x(labels).astype(state.dtype)
-        gaps = matmul(state, contrast(labels, state.dtype))
-        return n * (total - n) / total * (gaps**2).sum(axis=0)
+    def measure(self, state: Pool, labellings: Labellings) -> Array:
+        harmonic = labellings.sizes(state.rows.dtype).harmonic
+        return harmonic * (labellings.gaps(state.rows) ** 2).sum(axis=0)
 
-    def finish(self, state: Array, values: Array) -> Array:
-        within = jnp.maximum(1 - values, jnp.finfo(values.dtype).eps)
-        return (state.shape[1] - 2) * values / within
+    def finish(self, state: Pool, values: Array) -> Array:
+        return (state.count - 2) * values / jnp.maximum(1 - values, jnp.finfo(values.dtype).eps)
 
-    def reaches_observed(self, state: Array, values: Array, scores: Array) -> Array:
-        # Near V = 1 the division blows rounding up, so ties are judged on V itself.
-        return super().reaches_observed(state, values, values)
+    def tolerance(self, state: Pool, scores: Array) -> Array:
+        # Near V = 1 the division blows rounding up, so the error is found on V itself.
+        values = scores / (scores + state.count - 2)
+        return scores - self.finish(state, values - rounding_error(values))
+
+
+def _draw_in_wild_rows(pool: Pool) -> Array:
+    """A row that is vast in several columns would make them collinear, up to rounding.
+
+    Past `FARTHEST`, such a row has all the leverage that it can have, so only its direction counts.
+    """
+    columns = pool.rows.reshape(pool.capacity, -1)
+    scaler = Scaler.robust(columns, pool.count)
+    sizes = jnp.abs(scaler(columns))
+    is_largest = jnp.arange(sizes.shape[1]) == sizes.argmax(axis=1)[:, None]
+    second = jnp.where(is_largest, 0, sizes).max(axis=1, keepdims=True)
+    return (columns - scaler.origin) / jnp.maximum(second / FARTHEST, 1)

@@ -2,6 +2,7 @@
 
 from jax import Array
 
+from jts.resampling.pool import Pool
 from jts.statistics.orthant.lines import LargestKS
 
 
@@ -17,5 +18,5 @@ class MarginalKS(LargestKS):
 
     reads = "ranks"
 
-    def project(self, pooled: Array) -> Array:
-        return pooled.T
+    def project(self, pool: Pool) -> Array:
+        return pool.rows.T

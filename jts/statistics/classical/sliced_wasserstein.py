@@ -4,18 +4,19 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.device import matmul
-from jts.numerics.frozen import check_count, static
-from jts.numerics.ranks import sort_lines
-from jts.numerics.scaling import centre
-from jts.resampling.contrast import count_x
-from jts.resampling.statistic import Layout, Statistic
-from jts.statistics.orthant.lines import Counts, Lines, in_words, line_batch, map_lines
+from jts.numerics.checks import check_count
+from jts.numerics.frozen import static
+from jts.numerics.products import matmul
+from jts.numerics.scaling import centre, power_of_two
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import Layout, MassStatistic, Statistic
+from jts.statistics.orthant.lines import Counts, Lines, fold_lines, in_words, sort_rows
 
 MAX_PROJECTED = 2**28  # rows times directions
 
 
-class SlicedWasserstein(Statistic):
+class SlicedWasserstein(MassStatistic):
     """The mean, over `n_directions` uniform unit vectors, of the integral of |F - G| along each.
 
     It is in the units of the data. After one sort a direction, a labelling costs N a direction.
@@ -41,26 +42,27 @@ class SlicedWasserstein(Statistic):
         layout.limit(self, "rows", MAX_PROJECTED // self.n_directions, "fewer n_directions")
         return self
 
-    def max_batch(self, layout: Layout, budget: int) -> int:
-        return line_batch(layout, budget)
-
-    def prepare(self, key: Array, pooled: Array) -> Lines:
-        columns = centre(pooled)
+    def set_up(self, key: Array, pool: Pool) -> tuple[Lines, Array]:
+        columns = centre(pool.rows, pool.count)
         directions = jax.random.normal(key, (self.n_directions, columns.shape[1]), columns.dtype)
-        lines = matmul(directions / jnp.linalg.norm(directions, axis=1, keepdims=True), columns.T)
-        order, _ = sort_lines(lines)
+        directions /= jnp.linalg.norm(directions, axis=1, keepdims=True)
+        # The sums along a line would overflow for large values, and its steps vanish for tiny ones.
+        unit = power_of_two(jnp.abs(columns).max())
+        lines = matmul(directions, (columns / unit).T)
+        order, _ = sort_rows(lines, pool)
         ascending = jnp.take_along_axis(lines, order, axis=1)
-        return Lines(in_words(order), in_words(jnp.diff(ascending, prepend=ascending[:, :1])))
+        widths = jnp.diff(ascending, prepend=ascending[:, :1]) * pool.present
+        return Lines(in_words(order), in_words(widths)), unit
 
-    def evaluate(self, state: Lines, labels: Array) -> Array:
-        total, n = len(labels), count_x(labels).astype(state.weights.dtype)
+    def measure(self, state: tuple[Lines, Array], labellings: Labellings) -> Array:
+        lines, unit = state
+        sizes = labellings.sizes(unit.dtype)
+        share = sizes.n / sizes.total if labellings.chance is None else 1
 
-        def integral(counts: Counts, widths: Array) -> Array:
-            in_x, in_pool = (
-                counts.x_before + counts.x_within,
-                counts.pool_before + counts.pool_within,
-            )
-            areas = jnp.abs(in_x * (total / n) - in_pool) * widths
-            return sum(areas.swapaxes(0, 1), jnp.zeros_like(n)).sum(axis=0)  # term by term, to fuse
+        def integrate(area: Array, counts: Counts, widths: Array) -> Array:
+            reference = counts.reference_before + counts.reference_within
+            areas = jnp.abs(counts.x_before + counts.x_within - share * reference) * widths
+            return area + sum(areas.swapaxes(0, 1), jnp.zeros_like(area)).sum(axis=0)  # to fuse
 
-        return map_lines(integral, state, labels).mean(axis=0) / (total - n)
+        areas = fold_lines(integrate, jnp.zeros_like(sizes.n), lines, labellings)
+        return areas.mean(axis=0) / sizes.harmonic * unit

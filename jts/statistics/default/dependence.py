@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jts.numerics.device import matmul
+from jts.numerics.products import matmul
 from jts.statistics.default.features import Gaps, either, joint_log_bayes_factor, log_bayes_factor
 from jts.statistics.default.geometry import NARROW, Geometry
 

@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.device import matmul
+from jts.numerics.products import matmul
 from jts.numerics.ranks import uniform_scores
 from jts.numerics.scaling import leading_subspace, standardise
 from jts.statistics.default.columns import normal_scores

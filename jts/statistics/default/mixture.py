@@ -7,8 +7,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.device import matmul
 from jts.numerics.distances import squared_distances
+from jts.numerics.products import matmul
 from jts.statistics.default.dependence import in_step, pair_products, pooled_z
 from jts.statistics.default.features import Gaps, either, joint_log_bayes_factor, log_bayes_factor
 from jts.statistics.default.geometry import FEW

@@ -11,8 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.device import matmul
 from jts.numerics.distances import squared_distances
+from jts.numerics.products import matmul
 from jts.numerics.tiles import map_tiles, tile_rows
 from jts.statistics.default.features import Gaps, either, log_bayes_factor
 

@@ -7,7 +7,7 @@ the pool still nearly keeps it, so it is a direction of least variance, and its 
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.device import matmul
+from jts.numerics.products import matmul
 from jts.numerics.scaling import standardise
 
 RELATIONS = 6

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.device import matmul
+from jts.numerics.products import matmul
 from jts.statistics.default import dependence
 from jts.statistics.default.geometry import NARROW, Geometry
 from jts.statistics.default.mixture import Mixture

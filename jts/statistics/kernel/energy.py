@@ -5,6 +5,8 @@ from jax import Array
 
 from jts.numerics.distances import euclidean, root
 from jts.numerics.frozen import static
+from jts.numerics.products import matmul
+from jts.resampling.labellings import Labellings
 from jts.statistics.kernel.statistic import KernelState, KernelStatistic
 
 
@@ -26,11 +28,18 @@ class Energy(KernelStatistic):
 
     unbiased: bool = static(default=False)
 
-    def kernel(self, settings: None, a: Array, b: Array) -> Array:
-        # The lengths cancel in the form, and make the matrix positive semi-definite.
-        length_a, length_b = (root((rows**2).sum(axis=1)) for rows in (a, b))
-        return (length_a[:, None] + length_b - euclidean(a, b))[None]
+    def kernel(self, state: KernelState, a: Array, b: Array) -> Array:
+        # |a| + |b| - |a - b|: the lengths cancel in the form, and make the matrix positive
+        # semi-definite. As a quotient it loses nothing when one of the rows is far out.
+        length_a, length_b = root((a**2).sum(axis=1))[:, None], root((b**2).sum(axis=1))
+        around = length_a + length_b + euclidean(a, b, state.points.far)
+        return (2 * (length_a * length_b + matmul(a, b.T)) / jnp.where(around > 0, around, 1))[None]
 
-    def evaluate(self, state: KernelState, labels: Array) -> Array:
-        forms = self.forms(state, labels)
-        return forms.unbiased(labels)[0] if self.unbiased else jnp.maximum(forms.biased()[0], 0)
+    def measure(self, state: KernelState, labellings: Labellings) -> Array:
+        forms = self.forms(state, labellings)
+        if self.unbiased:
+            return state.points.unit * forms.unbiased(labellings.sizes(forms.pairs.dtype))[0]
+        return state.points.unit * jnp.maximum(forms.biased()[0], 0)
+
+    def term_size(self, state: KernelState) -> Array:
+        return 4 * state.points.typical / state.points.pool.count * state.points.unit

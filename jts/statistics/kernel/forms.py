@@ -12,10 +12,10 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.numerics.device import matmul
 from jts.numerics.distances import sum_over_tiles
-from jts.numerics.tiles import map_tiles, sum_over_rows, tile_rows
-from jts.resampling.contrast import Contrast, count_x, to_signs
+from jts.numerics.products import matmul
+from jts.numerics.tiles import Count, map_tiles, present, sum_over_rows, tile_rows
+from jts.resampling.labellings import Labellings, Masses, Sizes
 
 Kernel = Callable[[Array, Array], Array]
 
@@ -23,125 +23,142 @@ SMALLEST_EIGENVALUE = 10  # times eps and the largest one; below that lies round
 
 
 class Forms(NamedTuple):
-    """Sums over pairs i != j, for each kernel. w is 1/n on x and -1/m on y."""
+    """Sums over pairs i != j, for each kernel. w holds the masses."""
 
     pairs: Array  # of w_i K_ij w_j: (kernels, batch)
     margins: Array  # of w_i K_ij: (kernels, batch)
     total: Array  # of K_ij: (kernels, 1)
-    squares: Array  # of K_ij^2: (kernels, 1)
+    squares: Array  # of K_ij^2: (kernels, 1). With landmarks, only if the modes have gains
     diagonal: Array  # the sum of w_i^2 K_ii: (kernels, batch)
 
     def biased(self) -> Array:
         """The V-statistic: the squared distance between the samples' mean embeddings."""
         return self.pairs + self.diagonal
 
-    def unbiased(self, labels: Array) -> Array:
+    def unbiased(self, sizes: Sizes) -> Array:
         """The U-statistic, which averages within each sample over distinct rows only."""
-        n = count_x(labels).astype(self.pairs.dtype)
-        m = len(labels) - n
+        n, m = sizes.n, sizes.m
         # The indicators of x and y are affine in w, so the one product gives their sums too.
-        within_x = (self.pairs * m**2 + 2 * m * self.margins + self.total) / len(labels) ** 2.0
-        within_y = (self.pairs * n**2 - 2 * n * self.margins + self.total) / len(labels) ** 2.0
+        within_x = (self.pairs * m**2 + 2 * m * self.margins + self.total) / sizes.total**2
+        within_y = (self.pairs * n**2 - 2 * n * self.margins + self.total) / sizes.total**2
         return self.pairs + within_x / jnp.maximum(n - 1, 1) + within_y / jnp.maximum(m - 1, 1)
 
 
-def exact_forms(kernel: Kernel, points: Array, labels: Array) -> Forms:
-    signs, contrast = to_signs(labels), Contrast.of(labels, points.dtype)
+def exact_forms(kernel: Kernel, points: Array, labellings: Labellings) -> Forms:
+    masses, sizes, count = labellings.packed(), labellings.sizes(points.dtype), labellings.count
 
     def tile(first: Any, second: Any, counted: Array) -> tuple[Array, ...]:
-        (a, a_signs), (b, b_signs) = first, second
-        on_a, on_b = contrast.weights(a_signs), contrast.weights(b_signs)
+        (a, a_masses), (b, b_masses) = first, second
+        on_a, on_b = a_masses.dense(sizes), b_masses.dense(sizes)
 
         def one_kernel(block: Array) -> tuple[Array, ...]:
             block = jnp.where(counted, block, 0)
-            pairs = (on_a * contrast.product(block, b_signs)).sum(axis=0)
+            pairs = (on_a * b_masses.product(block, sizes)).sum(axis=0)
             margins = matmul(block.sum(axis=1), on_a) + matmul(block.sum(axis=0), on_b)
             return 2 * pairs, margins, 2 * block.sum()[None], 2 * (block**2).sum()[None]
 
         return lax.map(one_kernel, kernel(a, b))
 
-    def on_diagonal(rows: Array, signs: Array) -> Array:
+    def on_diagonal(rows: Array, masses: Masses) -> Array:
         own = jax.vmap(lambda row: kernel(row[None], row[None])[:, 0, 0], out_axes=1)(rows)
-        return matmul(own, contrast.weights(signs) ** 2)
+        return matmul(own, masses.dense(sizes) ** 2)
 
-    pairs, margins, total, squares = sum_over_tiles(tile, (points, signs))
-    diagonal = sum_over_rows(on_diagonal, points, signs, labels.shape[1])
-    return Forms(pairs, margins, total, squares, diagonal)
+    diagonal = sum_over_rows(on_diagonal, points, masses, labellings.batch, count)
+    return Forms(*sum_over_tiles(tile, (points, masses), count), diagonal)
 
 
-class Spectrum(NamedTuple):
-    """The eigenmodes of centred kernels, as far as the landmarks span them."""
+class Span(NamedTuple):
+    """Centred kernels, as far as the landmarks span them. Each filter makes a kernel of its own."""
 
     landmarks: Array  # (L, d)
     offset: Array  # (kernels, 1, L)
-    basis: Array  # (kernels, L, L): (kernel(rows, landmarks) - offset) @ basis is orthonormal
-    eigenvalues: Array  # (kernels, L), of the N x N matrix; 0 for modes lost to rounding
-
-    def modes(self, kernel: Kernel, rows: Array) -> Array:
-        return matmul(kernel(rows, self.landmarks) - self.offset, self.basis)
+    basis: Array  # (kernels, L, L): a row's features are (kernel(row, landmarks) - offset) @ basis
+    gains: Array  # (kernels, filters, L), on the features' squares
+    diagonal: Array  # (capacity, kernels * filters)
 
 
-def decompose(kernel: Kernel, points: Array, landmarks: int) -> Spectrum:
-    """Takes the first rows as landmarks, which is a random choice since the pool is shuffled."""
+def span_of(
+    kernel: Kernel,
+    points: Array,
+    count: Count,
+    landmarks: int,
+    gains_of: Callable[[Array], Array] | None,
+) -> Span:
+    """Takes the first rows as landmarks, which is a random choice since the pool is shuffled.
+
+    `gains_of` maps the eigenvalues of the N x N matrices to weights on their eigenmodes.
+    """
     chosen = points[:landmarks]
-    among = kernel(chosen, chosen)
-    values, vectors = _eigenpairs(among)
-    whitened = Spectrum(
-        chosen, among.mean(1, keepdims=True), vectors * _inverse_root(values), values
-    )
+    real = present(len(points), count).astype(points.dtype)
+    counted = real[:landmarks]
+    among = kernel(chosen, chosen) * counted * counted[:, None]
+    start = lax.stop_gradient(among.sum(1, keepdims=True) / counted.sum())
+    basis, width = _whitening(among), start.size
 
-    def moments(rows: Array, present: Array) -> tuple[Array, ...]:
-        gaps = (kernel(rows, chosen) - whitened.offset) * present[:, None]
-        features = matmul(gaps, whitened.basis)
-        return gaps.sum(axis=1, keepdims=True), matmul(features.mT, features)
+    def moments(rows: Array, real: Array) -> tuple[Array, Array | None]:
+        gaps = (kernel(rows, chosen) - start) * real[:, None]
+        features = matmul(gaps, basis)
+        return gaps.sum(axis=1, keepdims=True), gains_of and matmul(features.mT, features)
 
-    drift, scatter = sum_over_rows(moments, points, jnp.ones_like(points[:, 0]), values.size)
-    drift /= len(points)
-    mean = matmul(drift, whitened.basis)
-    eigenvalues, rotation = _eigenpairs(scatter - len(points) * mean.mT * mean)
-    basis = matmul(whitened.basis, rotation * _inverse_root(eigenvalues))
-    return Spectrum(chosen, whitened.offset + drift, basis, eigenvalues)
+    drift, scatter = sum_over_rows(moments, points, real, width, count)
+    offset, gains = start + drift / count, jnp.ones_like(start)
+    if gains_of is not None:
+        mean = matmul(drift / count, basis)
+        eigenvalues, rotation = _eigenpairs(lax.stop_gradient(scatter - count * mean.mT * mean))
+        basis, gains = matmul(basis, rotation * _inverse_root(eigenvalues)), gains_of(eigenvalues)
 
-
-class Filtered(NamedTuple):
-    """Kernels made by giving each eigenmode a gain of its own."""
-
-    spectrum: Spectrum
-    gains: Array  # (kernels, filters, L)
-    diagonal: Array  # (kernels * filters, N)
-
-
-def apply_gains(kernel: Kernel, points: Array, spectrum: Spectrum, gains: Array) -> Filtered:
     def diagonal(rows: Array) -> Array:
-        return lax.collapse(matmul(gains, spectrum.modes(kernel, rows).mT ** 2), 0, 2).T
+        features = matmul(kernel(rows, chosen) - offset, basis)
+        return lax.collapse(matmul(gains, features.mT**2), 0, 2).T
 
-    size = tile_rows(spectrum.eigenvalues.size, len(points))
-    return Filtered(spectrum, gains, map_tiles(diagonal, points, size).T)
+    own = map_tiles(diagonal, points, tile_rows(width, len(points), count), count)
+    return Span(chosen, offset, basis, gains, own * real[:, None])
 
 
-def landmark_forms(kernel: Kernel, points: Array, filtered: Filtered, labels: Array) -> Forms:
-    spectrum, gains, on_diagonal = filtered
-    signs, contrast = to_signs(labels), Contrast.of(labels, points.dtype)
+def landmark_forms(kernel: Kernel, points: Array, span: Span, labellings: Labellings) -> Forms:
+    sizes = labellings.sizes(points.dtype)
 
-    def sums(tile: tuple[Array, Array], signs: Array) -> tuple[Array, ...]:
-        (rows, own), weights = tile, contrast.weights(signs)
-        embedded = contrast.product((kernel(rows, spectrum.landmarks) - spectrum.offset).mT, signs)
-        return embedded, matmul(own.T, weights), matmul(own.T, weights**2)
+    def sums(tile: tuple[Array, Array], masses: Masses) -> tuple[Array, ...]:
+        (rows, own), dense = tile, masses.dense(sizes)
+        embedded = masses.product((kernel(rows, span.landmarks) - span.offset).mT, sizes)
+        return embedded, matmul(own.T, dense), matmul(own.T, dense**2)
 
-    tiled = (points, on_diagonal.T)
-    embedded, linear, diagonal = sum_over_rows(sums, tiled, signs, spectrum.eigenvalues.size)
-    biased = lax.collapse(matmul(gains, matmul(spectrum.basis.mT, embedded) ** 2), 0, 2)
-    squares = (gains**2).sum(axis=2).reshape(-1, 1) - (on_diagonal**2).sum(axis=1, keepdims=True)
+    tiled, masses = (points, span.diagonal), labellings.packed()
+    embedded, linear, diagonal = sum_over_rows(
+        sums, tiled, masses, span.offset.size, labellings.count
+    )
+    biased = lax.collapse(matmul(span.gains, matmul(span.basis.mT, embedded) ** 2), 0, 2)
+    squares = (span.gains**2).sum(axis=2).reshape(-1, 1) - (span.diagonal**2).sum(axis=0)[:, None]
     # The rows of a centred kernel sum to zero, so off the diagonal they sum to minus it.
-    margins, total = -linear, -on_diagonal.sum(axis=1, keepdims=True)
+    margins, total = -linear, -span.diagonal.sum(axis=0)[:, None]
     return Forms(biased - diagonal, margins, total, jnp.maximum(squares, 0), diagonal)
+
+
+def _whitening(among: Array) -> Array:
+    """B with B B' the pseudo-inverse of the landmarks' kernels."""
+    fixed = lax.stop_gradient(among)
+    # With a unit diagonal, one wild landmark cannot push the others' modes into rounding.
+    scale = _inverse_root(jnp.diagonal(fixed, axis1=1, axis2=2))
+    values, vectors = _eigenpairs(fixed * scale * scale.mT)
+    return _follow(scale.mT * vectors * _inverse_root(values), among)
+
+
+@jax.custom_jvp
+def _follow(basis: Array, among: Array) -> Array:
+    """The basis, with a gradient that keeps B' K B fixed. An eigensolver's is NaN at equal rows."""
+    return basis
+
+
+@_follow.defjvp
+def _follow_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    basis, change = primals[0], tangents[1]
+    return basis, -matmul(basis, matmul(basis.mT, matmul(change, basis))) / 2
 
 
 def _eigenpairs(matrices: Array) -> tuple[Array, Array]:
     values, vectors = jnp.linalg.eigh(matrices)
-    floor = (
-        SMALLEST_EIGENVALUE * jnp.finfo(values.dtype).eps * jnp.abs(values).max(1, keepdims=True)
-    )
+    largest = jnp.abs(values).max(1, keepdims=True)
+    floor = SMALLEST_EIGENVALUE * jnp.finfo(values.dtype).eps * largest
     return jnp.where(values > floor, values, 0), vectors
 
 

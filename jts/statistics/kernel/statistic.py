@@ -1,38 +1,53 @@
-"""What the kernel statistics share: their limits, and their exact and landmark forms."""
+"""What the kernel statistics share: their scale and limits, and their exact and landmark forms."""
 
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
-from jts.numerics.device import cache_sized
-from jts.numerics.frozen import check_count, static
-from jts.numerics.scaling import centre
-from jts.resampling.statistic import Layout, Statistic
-from jts.statistics.kernel.forms import (
-    Filtered,
-    Forms,
-    apply_gains,
-    decompose,
-    exact_forms,
-    landmark_forms,
-)
+from jts.numerics.checks import check_count
+from jts.numerics.frozen import static
+from jts.numerics.memory import SHARING_TILES
+from jts.numerics.scaling import MEDIAN_ROWS, centre, power_of_two, spaced
+from jts.numerics.ties import rounding_error
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import Layout, MassStatistic, Statistic
+from jts.statistics.kernel.forms import Forms, Span, exact_forms, landmark_forms, span_of
 
 MAX_EXACT_ROWS = 200_000
 MAX_LANDMARKS = 4096
+FAR = 32  # typical lengths
+REACH = 2.0**50  # float32 holds the squares of numbers this far above 1, and this far below
+
+
+class Points(NamedTuple):
+    """The pool's centred rows, in a unit at which their squares neither overflow nor vanish."""
+
+    pool: Pool
+    unit: Any = 1
+    typical: Any = 1  # the length of a row, in that unit
+
+    @property
+    def far(self) -> Array:
+        return FAR * self.typical
 
 
 class KernelState(NamedTuple):
-    points: Array
+    points: Points
     settings: Any
-    filtered: Filtered | None
+    span: Span | None
+    # Under a design, each kernel's mean and 1 / sd over labellings, and the rounding on that scale.
+    null: tuple[Array, Array, Array] | None = None
 
 
-class KernelStatistic(Statistic):
-    """A subclass defines `kernel` and `evaluate`."""
+class KernelStatistic(MassStatistic):
+    """A subclass defines `kernel` and `measure`."""
 
     reads = "centred"
+    batching = SHARING_TILES
+    gains: ClassVar[Any] = None  # or a method from eigenvalues to the modes' (kernels, filters, L)
     landmarks: int | None = static(default=None, kw_only=True)
 
     def __post_init__(self) -> None:
@@ -47,57 +62,95 @@ class KernelStatistic(Statistic):
     def random(self) -> bool:
         return self.landmarks is not None
 
-    def points(self, pooled: Array) -> Array:
-        return centre(pooled)
+    def points(self, pool: Pool) -> Points:
+        columns = centre(pool.rows, pool.count)
+        few = jnp.abs(spaced(lax.stop_gradient(columns), pool.count, MEDIAN_ROWS))
+        peaks, largest = few.max(axis=1), lax.stop_gradient(jnp.abs(columns).max())
+        lengths = jnp.sort(
+            peaks * jnp.linalg.norm(few / jnp.where(peaks > 0, peaks, 1)[:, None], axis=1)
+        )
+        typical = lengths[MEDIAN_ROWS - 1 - (peaks > 0).sum() // 2]
+        typical = jnp.where(typical > 0, typical, largest)
+        unit = power_of_two(jnp.clip(largest / REACH, typical, typical * REACH))
+        # Only a code such as 1e37 among ordinary numbers is out of reach. A logarithm draws it in.
+        excess = jnp.log(jnp.maximum(jnp.abs(columns) / REACH / unit, 1))
+        scaled = jnp.clip(columns / unit, -REACH, REACH) * (1 + excess)
+        return Points(pool.updated(rows=scaled), unit, typical / unit)
 
-    def settings(self, points: Array) -> Any:
-        """What the kernel takes from the pooled rows, such as bandwidths."""
+    def settings(self, points: Points, count: Any) -> Any:
+        """What the kernel takes from the first `count` rows, such as bandwidths."""
         return None
 
-    def kernel(self, settings: Any, a: Array, b: Array) -> Array:
+    def kernel(self, state: KernelState, a: Array, b: Array) -> Array:
         raise NotImplementedError
-
-    def gains(self, eigenvalues: Array) -> Array:
-        """The weights of the eigenmodes in the landmark form, (kernels, filters, modes)."""
-        return eigenvalues[:, None]
 
     def bind(self, layout: Layout) -> Statistic:
         if self.n_landmarks is None:
-            layout.limit(
-                self, "rows", MAX_EXACT_ROWS, f"{self.name}(landmarks=256), which is linear"
-            )
+            instead = f"{self.name}(landmarks=256), which is linear"
+            layout.limit(self, "rows", MAX_EXACT_ROWS, instead)
         return self
 
-    def max_batch(self, layout: Layout, budget: int) -> int:
-        return max(32, cache_sized(budget // (4 * layout.rows), 4096))
+    def set_up(self, key: Array, pool: Pool) -> KernelState:
+        points, landmarks = self.points(pool), self.n_landmarks
+        if landmarks is None:
+            return KernelState(points, self.settings(points, pool.count), None)
+        rows = points.pool.rows
+        few = points._replace(pool=Pool(rows[:landmarks]))
+        chosen = (
+            min(landmarks, pool.capacity)
+            if pool.real is None
+            else jnp.minimum(landmarks, pool.real)
+        )
+        state = KernelState(points, self.settings(few, chosen), None)
+        span = span_of(partial(self.kernel, state), rows, pool.count, landmarks, self.gains)
+        return state._replace(span=span)
 
-    def prepare(self, key: Array, pooled: Array) -> KernelState:
-        points = self.points(pooled)
-        settings = self.settings(points[: self.n_landmarks])
-        if self.n_landmarks is None:
-            return KernelState(points, settings, None)
-        kernel = partial(self.kernel, settings)
-        spectrum = decompose(kernel, points, self.n_landmarks)
-        gains = self.gains(spectrum.eigenvalues)
-        return KernelState(points, settings, apply_gains(kernel, points, spectrum, gains))
-
-    def forms(self, state: KernelState, labels: Array) -> Forms:
-        kernel = partial(self.kernel, state.settings)
-        if state.filtered is None:
-            return exact_forms(kernel, state.points, labels)
-        return landmark_forms(kernel, state.points, state.filtered, labels)
+    def forms(self, state: KernelState, labellings: Labellings) -> Forms:
+        kernel, rows = partial(self.kernel, state), state.points.pool.rows
+        if state.span is None:
+            return exact_forms(kernel, rows, labellings)
+        return landmark_forms(kernel, rows, state.span, labellings)
 
     def tolerance(self, state: KernelState, scores: Array) -> Array:
         # A form is what is left when large terms cancel, and it keeps their rounding.
-        cancelled = 32 * jnp.finfo(scores.dtype).eps * self.term_size(len(state.points))
-        return 8 * super().tolerance(state, scores) + cancelled
+        cancelled = 32 * jnp.finfo(scores.dtype).eps * self.term_size(state)
+        return rounding_error(scores, 64) + cancelled
 
-    def term_size(self, rows: int) -> float:
-        """The size of the terms that cancel in a score, if a score can be far smaller than them."""
-        return 0
+    def term_size(self, state: KernelState) -> Any:
+        """The size of the terms that cancel in a score."""
+        raise NotImplementedError
 
 
-def log_mean_exp(values: Array) -> Array:
-    """A soft maximum down the first axis."""
-    largest = values.max(axis=0)
-    return largest + jnp.log(jnp.exp(values - largest).mean(axis=0))
+class SoftMaximum(KernelStatistic):
+    """log mean exp of several kernels' unbiased forms, each on the scale of its null spread."""
+
+    def scales(self, state: KernelState, forms: Forms, labellings: Labellings) -> Array:
+        """What brings each form to that scale under the free design."""
+        raise NotImplementedError
+
+    def set_up(self, key: Array, pool: Pool) -> KernelState:
+        state = super().set_up(key, pool)
+        if pool.pilot is None:
+            return state
+        forms = self.forms(state, pool.pilot)
+        values = forms.unbiased(pool.pilot.sizes(forms.pairs.dtype))
+        rounding = 8 * jnp.finfo(values.dtype).eps * forms.diagonal.mean(axis=1, keepdims=True)
+        scales = 1 / jnp.maximum(values.std(axis=1, keepdims=True), rounding + 1e-30)
+        null = values.mean(axis=1, keepdims=True), scales, (rounding * scales).max()
+        return state._replace(null=null)
+
+    def measure(self, state: KernelState, labellings: Labellings) -> Array:
+        forms = self.forms(state, labellings)
+        values = forms.unbiased(labellings.sizes(forms.pairs.dtype))
+        if state.null is None:
+            values *= self.scales(state, forms, labellings)
+        else:
+            values = (values - state.null[0]) * state.null[1]
+        largest = values.max(axis=0)
+        return largest + jnp.log(jnp.exp(values - largest).mean(axis=0))
+
+    def tolerance(self, state: KernelState, scores: Array) -> Array:
+        return super().tolerance(state, scores) + (0 if state.null is None else 4 * state.null[2])
+
+    def term_size(self, state: KernelState) -> Any:
+        return state.points.pool.count**0.5

@@ -14,7 +14,8 @@ from jax.typing import ArrayLike
 
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import SampleLike, read_samples
-from jts.numerics.frozen import check_between, check_choice, check_count, is_traced, static
+from jts.numerics.checks import check_between, check_choice, check_count
+from jts.numerics.frozen import is_traced, static
 from jts.numerics.keys import check_key
 from jts.resampling.designs import Design
 from jts.resampling.engine import Plan, plan_test

@@ -8,11 +8,11 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.device import matmul
 from jts.numerics.frozen import Frozen, static
+from jts.numerics.products import matmul
 from jts.numerics.ties import at_least_first
-from jts.resampling.contrast import contrast
 from jts.resampling.engine import Plan, count_extremes, evaluate_labellings
+from jts.resampling.labellings import contrast
 from jts.resampling.statistic import Layout, Statistic, Trained
 from jts.statistics.neural.ensemble import Recipe, epoch_scores, fit_ensemble
 from jts.statistics.neural.networks import LOSSES

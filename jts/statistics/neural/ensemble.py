@@ -20,11 +20,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array
 
-from jts.numerics.device import matmul
 from jts.numerics.frozen import Frozen, static
+from jts.numerics.products import matmul
 from jts.numerics.scaling import thin
 from jts.numerics.tiles import even_split, map_tiles, tile_rows
-from jts.resampling.contrast import contrast
+from jts.resampling.labellings import contrast
 from jts.statistics.neural.features import ColumnScaler, Summaries
 from jts.statistics.neural.networks import (
     LOSSES,

@@ -5,8 +5,8 @@ import math
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.device import matmul
 from jts.numerics.frozen import Frozen
+from jts.numerics.products import matmul
 from jts.numerics.scaling import FITTING_ROWS, bulk, leading_subspace, thin
 
 BOUND = 8.0  # in standard deviations of a column's bulk

@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.frozen import check_count
+from jts.numerics.checks import check_count
 from jts.statistics.neural.mlp import MLP
 
 Network = Any

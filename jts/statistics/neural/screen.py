@@ -11,9 +11,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.device import matmul
+from jts.numerics.products import matmul
 from jts.numerics.scaling import thin
-from jts.resampling.contrast import contrast
+from jts.resampling.labellings import contrast
 
 # A row costs inputs^degree, so wider rows get fewer kinds of product.
 TRIPLES_UP_TO, PAIRS_UP_TO = 64, 512

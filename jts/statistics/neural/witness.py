@@ -8,9 +8,9 @@ from jax import Array
 
 from jts.inputs.pool import read_new_rows
 from jts.inputs.samples import Sample, SampleLike
-from jts.numerics.device import matmul
 from jts.numerics.frozen import Frozen, static
-from jts.resampling.contrast import contrast
+from jts.numerics.products import matmul
+from jts.resampling.labellings import contrast
 from jts.resampling.statistic import Statistic
 from jts.statistics.neural.ensemble import Ensemble
 

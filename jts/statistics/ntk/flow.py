@@ -16,9 +16,10 @@ from jax.typing import ArrayLike
 
 from jts.inputs.pool import pool_samples, read_new_rows
 from jts.inputs.samples import Sample, SampleLike, read_samples
-from jts.numerics.device import matmul
-from jts.numerics.frozen import Frozen, check_between, static
-from jts.resampling.contrast import contrast
+from jts.numerics.checks import check_between
+from jts.numerics.frozen import Frozen, static
+from jts.numerics.products import matmul
+from jts.resampling.labellings import contrast
 from jts.statistics.ntk.kernels import relu_kernel
 
 MAX_ROWS = 20_000

@@ -14,8 +14,9 @@ from numpy.polynomial.chebyshev import Chebyshev, cheb2poly
 
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import SampleLike, read_samples
-from jts.numerics.device import matmul, memory_budget
-from jts.numerics.frozen import check_between, check_count
+from jts.numerics.checks import check_between, check_count
+from jts.numerics.device import memory_budget
+from jts.numerics.products import matmul
 from jts.numerics.tiles import even_split, map_tiles
 from jts.statistics.neural.networks import row_scores
 

@@ -5,24 +5,26 @@ time t the statistic is T(t) = sum_i c_i^2 (1 - exp(-l_i t)), where c holds the 
 coordinates in the modes. The modes ignore the labels, so one product retrains every labelling.
 """
 
-from dataclasses import replace
 from typing import Any
 
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.frozen import check_between, check_count, static
+from jts.numerics.checks import check_between, check_count
+from jts.numerics.frozen import static
 from jts.numerics.scaling import standardise
-from jts.resampling.contrast import count_x
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
 from jts.resampling.statistic import Layout, Statistic
-from jts.statistics.kernel.statistic import KernelState, KernelStatistic, log_mean_exp
+from jts.statistics.kernel.forms import Forms
+from jts.statistics.kernel.statistic import KernelState, Points, SoftMaximum
 from jts.statistics.ntk.kernels import relu_kernel
 
 ALL_ROWS = 1024  # up to here every row is a landmark
 LANDMARKS = 512
 
 
-class NTK(KernelStatistic):
+class NTK(SoftMaximum):
     """An infinitely wide ReLU classifier, trained on all rows afresh for every labelling.
 
     At each training time, T(t) loses each row's product with itself and is divided by its null
@@ -42,6 +44,7 @@ class NTK(KernelStatistic):
     True
     """
 
+    reads = "unitless"
     times: Any = (1.0, 10.0, 100.0)
     depth: int = static(default=2)
 
@@ -57,24 +60,19 @@ class NTK(KernelStatistic):
     def bind(self, layout: Layout) -> Statistic:
         layout.require_rows(self, 2)
         if self.landmarks is None and layout.rows > ALL_ROWS:
-            return replace(self, landmarks=LANDMARKS)
+            return self.updated(landmarks=LANDMARKS)
         return self
 
-    def points(self, pooled: Array) -> Array:
-        return standardise(pooled)
+    def points(self, pool: Pool) -> Points:
+        return Points(pool.updated(rows=standardise(pool.rows, pool.count)))
 
-    def kernel(self, settings: None, a: Array, b: Array) -> Array:
+    def kernel(self, state: KernelState, a: Array, b: Array) -> Array:
         return relu_kernel(a, b, self.depth)[None]
 
     def gains(self, eigenvalues: Array) -> Array:
         rates = eigenvalues / jnp.where(eigenvalues.max() > 0, eigenvalues.max(), 1)
         return -jnp.expm1(-jnp.asarray(self.times, rates.dtype).reshape(-1, 1) * rates[:, None])
 
-    def evaluate(self, state: KernelState, labels: Array) -> Array:
-        forms = self.forms(state, labels)
-        n = count_x(labels).astype(forms.pairs.dtype)
-        spread = jnp.sqrt(2 * forms.squares + jnp.finfo(n.dtype).eps) / (n * (len(labels) - n))
-        return log_mean_exp(forms.unbiased(labels) / spread)
-
-    def term_size(self, rows: int) -> float:
-        return rows**0.5
+    def scales(self, state: KernelState, forms: Forms, labellings: Labellings) -> Array:
+        sizes = labellings.sizes(forms.pairs.dtype)
+        return sizes.n * sizes.m / jnp.sqrt(2 * forms.squares + jnp.finfo(sizes.n.dtype).eps)

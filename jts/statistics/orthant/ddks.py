@@ -9,55 +9,62 @@ from typing import Any, Literal
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.frozen import check_choice, static
+from jts.numerics.checks import check_choice
+from jts.numerics.frozen import static
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
 from jts.resampling.statistic import Layout, Statistic
 from jts.statistics.orthant import exact
-from jts.statistics.orthant.gaps import Counting, Fraction, Gap, Sizes
+from jts.statistics.orthant.gaps import Counting, Gap, Gauge
 
 
 class Orthant(Counting):
     """What exact and voxel ddKS share: they read ranks, and combine D1 with D2."""
 
     reads = "ranks"
-    combine: Literal["mean", "max"] = static(default="mean")
+    combine: Literal["mean", "max"] = static(default="max")
 
     def __post_init__(self) -> None:
         check_choice("combine", self.combine, "mean", "max")
 
-    def combined(self, over_x: Gap, over_y: Gap, sizes: Sizes) -> Fraction:
+    def combined(self, over_x: Gap, over_y: Gap, gauge: Gauge) -> Array:
         if self.combine == "max":
-            return sizes.fraction(over_x.maximum(over_y))
-        return sizes.fraction(over_x.plus(over_y), terms=2)
+            return gauge.value(over_x.maximum(over_y))
+        return gauge.value(over_x.plus(over_y), terms=2)
 
 
 class DDKS(Orthant):
-    """Exact ddKS: (D1 + D2) / 2, or with `combine="max"` the larger of the two.
+    """Exact ddKS: the larger of D1 and D2, or with `combine="mean"` their mean.
 
-    It lies in [0, 1] and ignores any increasing change of a column's units. In one dimension the
-    max form is the Kolmogorov-Smirnov statistic. After one sort, a labelling costs N at d = 1,
-    about N^(2 - 1/d) up to d = 4, and at most N^2 beyond; nothing grows as 2^d.
+    It lies in [0, 1] and ignores any increasing change of a column's units. In one dimension it
+    is the Kolmogorov-Smirnov statistic. After one sort, a labelling costs N at d = 1, about
+    N^(2 - 1/d) up to d = 4, and at most N^2 beyond; nothing grows as 2^d. It has no gradient.
+
+    The mean is the paper's definition. It depends on which side ties go: two different constants
+    are only 1/2 apart.
 
     Hagen et al., "Accelerated Computation of a High Dimensional Kolmogorov-Smirnov Distance",
     arXiv 2106.13706.
 
     >>> import jts
-    >>> float(jts.ddks([0, 1], [2, 3])), float(jts.DDKS(combine="max")([0, 1], [2, 3]))
-    (0.75, 1.0)
+    >>> float(jts.ddks([0, 1], [2, 3])), float(jts.DDKS(combine="mean")([0, 1], [2, 3]))
+    (1.0, 0.75)
     """
 
     def bind(self, layout: Layout) -> Statistic:
         exact.check_size(self, layout)
-        return self
+        return super().bind(layout)
 
-    def max_batch(self, layout: Layout, budget: int) -> int:
-        return exact.max_batch(layout, budget)
+    def set_up(self, key: Array, pool: Pool) -> Any:
+        return exact.prepare(pool.rows, pool.count)
 
-    def prepare(self, key: Array, pooled: Array) -> Any:
-        return exact.prepare(pooled)
+    def sides(self, state: Any, labellings: Labellings) -> tuple[Gap, Gap]:
+        """The numerators of D1 and D2."""
+        centres = jnp.arange(labellings.capacity, dtype=jnp.int32) % labellings.count
+        return exact.largest_gaps(state, labellings, centres, labellings.count)
 
-    def evaluate(self, state: Any, labels: Array) -> Fraction:
-        centres = jnp.arange(len(labels), dtype=jnp.int32)
-        return self.combined(*exact.largest_gaps(state, labels, centres), Sizes.of(labels))
+    def measure(self, state: Any, labellings: Labellings) -> Array:
+        return self.combined(*self.sides(state, labellings), Gauge.of(labellings))
 
 
 ddks = DDKS()

@@ -2,18 +2,29 @@
 
 The numerator passes 2^31 at 46,341 rows a side, and JAX has no int64 by default. Large pools
 therefore hold it in two int32 digits.
+
+That numerator is N |a - e|, where e = (a + b) n / N is the mean of a under free relabelling. With
+strata, e is the sum of the rows' chances to be called x. Those chances are counted too, a binary
+digit at a time, and the numerator is then a float.
 """
 
 from typing import Any, NamedTuple
 
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jts.numerics.device import default_float
-from jts.resampling.contrast import count_x
-from jts.resampling.statistic import Statistic
+from jts.numerics.frozen import derived
+from jts.numerics.products import matmul
+from jts.numerics.ties import rounding_error
+from jts.numerics.tiles import Count
+from jts.resampling.labellings import Labellings
+from jts.resampling.statistic import Layout, MassStatistic, Statistic
 
 RADIX = 2**28
+CHANCE_DIGITS = 20
+VECTOR = 32  # labellings
 
 
 class Gap(NamedTuple):
@@ -56,64 +67,82 @@ class Gap(NamedTuple):
         return low if self.high is None else self.high.astype(low.dtype) * RADIX + low
 
 
-class Sizes(NamedTuple):
-    """The rows that each labelling calls x, and the rows in the pool."""
+class Gauge(NamedTuple):
+    """Turns counts of rows into gaps, for a batch of labellings."""
 
     n: Array
-    total: int
+    total: Count
+    capacity: int
+    stratified: bool = False
 
     @classmethod
-    def of(cls, labels: Array) -> "Sizes":
-        return cls(count_x(labels), len(labels))
+    def of(cls, labellings: Labellings) -> "Gauge":
+        stratified = labellings.chance is not None
+        return cls(labellings.n, labellings.count, labellings.capacity, stratified)
 
     @property
-    def narrow(self) -> bool:
-        """Whether the sum of two gaps fits one int32."""
-        return self.total**2 // 2 < 2**31
+    def one_digit(self) -> bool:
+        """Whether the sum of two gaps fits one number."""
+        return self.stratified or self.capacity**2 // 2 < 2**31
 
-    def zeros(self, *leading: int) -> Gap:
-        zeros = jnp.zeros((*leading, len(self.n)), jnp.int32)
-        return Gap(None if self.narrow else zeros, zeros)
+    def zeros(self) -> Gap:
+        zeros = jnp.zeros(len(self.n), default_float() if self.stratified else jnp.int32)
+        return Gap(None if self.one_digit else zeros, zeros)
 
-    def gap(self, in_x: Array, in_pool: Array, shift: Any = 0) -> Gap:
-        """The numerator for cells that hold `in_pool` rows, of which `in_x` are called x.
+    def split(self, counts: Array) -> tuple[Array, Array]:
+        """Counts of the `counted_columns`, as the rows called x and what to set them against.
 
-        `shift` is added to a m - b n before its sign is dropped.
+        That reference is the pooled rows, or with strata the mean of the rows called x.
         """
-        in_x, in_pool = in_x.astype(jnp.int32), in_pool.astype(jnp.int32)
-        wrapped = in_x * self.total - in_pool * self.n + shift
-        if self.narrow:
+        batch = len(self.n)
+        if not self.stratified:
+            return counts[..., :batch], counts[..., -1:]
+        digits = counts[..., batch : batch + CHANCE_DIGITS + 1].astype(default_float())
+        return counts[..., :batch], matmul(digits, 0.5 ** np.arange(CHANCE_DIGITS + 1)[:, None])
+
+    def signed(self, in_x: Array, reference: Array) -> Array:
+        """a m - b n, which may wrap."""
+        if self.stratified:
+            return (in_x - reference) * self.total
+        return in_x.astype(jnp.int32) * self.total - reference.astype(jnp.int32) * self.n
+
+    def gap(self, in_x: Array, reference: Array, shift: Any = 0) -> Gap:
+        """The numerator. `shift` is added to a m - b n before its sign is dropped."""
+        wrapped = self.signed(in_x, reference) + shift
+        if self.one_digit:
             return Gap(None, jnp.abs(wrapped))
         # Wrapped integers give the low digit exactly, and rounded floats give the high one.
-        rough = in_x.astype(jnp.float32) * self.total - in_pool.astype(jnp.float32) * self.n
+        rough = in_x.astype(jnp.float32) * self.total - reference.astype(jnp.float32) * self.n
         rough += shift
         negative = jnp.where(jnp.abs(rough) < RADIX, wrapped < 0, rough < 0)
         low = jnp.where(negative, -wrapped, wrapped) & (RADIX - 1)
         return Gap(jnp.round((jnp.abs(rough) - low) / RADIX).astype(jnp.int32), low)
 
-    def fraction(self, numerator: Gap, terms: int = 1) -> "Fraction":
+    def value(self, numerator: Gap, terms: int = 1) -> Array:
         """The mean of `terms` gaps whose numerators sum to `numerator`."""
         n = self.n.astype(default_float())
-        value = numerator.to_float() / (terms * n * (self.total - n))
-        return Fraction(jnp.minimum(value, 1), numerator, self.n)
+        return jnp.minimum(numerator.to_float() / (terms * n * (self.total - n)), 1)
 
 
-class Fraction(NamedTuple):
-    """A gap for each labelling: rounded, and as an exact numerator over a multiple of n m."""
+def counted_columns(labellings: Labellings) -> Array:
+    """The labels, then any digits of the chances, then the real rows as often as fills a vector."""
+    columns = [labellings.labels]
+    if labellings.chance is not None:
+        chances = jnp.round(labellings.chance * 2**CHANCE_DIGITS).astype(jnp.int32)
+        columns.append(chances[:, None] >> np.arange(CHANCE_DIGITS, -1, -1, dtype=np.int32) & 1 > 0)
+    width = sum(part.shape[1] for part in columns)
+    fill = 1 if width < 8 else VECTOR - width % VECTOR
+    return jnp.hstack([*columns, jnp.tile(labellings.present[:, None], fill)])
 
-    value: Array
-    numerator: Gap
-    n: Array
 
+class Counting(MassStatistic):
+    """A statistic that is an exact count over n m. Equal counts give equal floats, so ties hold."""
 
-class Counting(Statistic):
-    """A statistic whose `evaluate` returns a `Fraction`, which is compared exactly."""
+    fixed_sizes: bool = derived(False, fixed=True)
 
-    def finish(self, state: Any, values: Fraction) -> Array:
-        return values.value
+    def bind(self, layout: Layout) -> Statistic:
+        return self.updated(fixed_sizes=layout.fixed_sizes)
 
-    def reaches_observed(self, state: Any, values: Fraction, scores: Array) -> Array:
-        exactly = values.numerator.at_least(values.numerator.at(0))
-        # Unequal clusters change the denominator; those labellings compare as floats.
-        roughly = super().reaches_observed(state, values, scores)
-        return jnp.where(values.n == values.n[0], exactly, roughly)
+    def tolerance(self, state: Any, scores: Array) -> Array:
+        # Unequal clusters change n m, and equal fractions may then round apart.
+        return rounding_error(scores, 0 if self.fixed_sizes else 4)

@@ -9,13 +9,13 @@ from collections.abc import Callable
 from functools import reduce
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jts.numerics.device import running_sum
-from jts.numerics.tiles import in_tiles
-from jts.statistics.orthant.gaps import Gap, Sizes
+from jts.numerics.products import add_by_place, count_type
+from jts.numerics.tiles import Count, fold_tiles
+from jts.statistics.orthant.gaps import Gap, Gauge
 
 WORD = 32  # bits
 MAX_UNROLLED = 4  # columns
@@ -25,20 +25,15 @@ def subsets(d: int) -> list[tuple[bool, ...]]:
     return list(itertools.product((False, True), repeat=d))
 
 
-def count_type(rows: int) -> Any:
-    """The narrowest integer that holds a count of rows. Narrow counts halve the memory traffic."""
-    return jnp.uint16 if rows < 2**16 else jnp.int32
-
-
 def flat_index(slabs: Array, side: int) -> Array:
     """The place of (d, ...) slab numbers in a flattened grid with `side` slabs an axis."""
     return sum((slab * side**j for j, slab in enumerate(slabs[::-1])), jnp.int32(0))
 
 
-def voxel_counts(slabs: Array, side: int, labels: Array) -> Array:
+def voxel_counts(slabs: Array, side: int, labels: Array, count: Count) -> Array:
     """The rows called x in each voxel, (side^d, batch), from each row's (d, N) slab numbers."""
     counts = labels.astype(count_type(len(labels)))
-    return jax.ops.segment_sum(counts, flat_index(slabs, side), side ** len(slabs))
+    return add_by_place(counts, flat_index(slabs, side), side ** len(slabs), count)
 
 
 def dominance_table(voxels: Array, side: int, d: int) -> Array:
@@ -60,22 +55,12 @@ def corner_counts(table: Array, corners: Array, side: int) -> Array:
     return take_rows(table, places).astype(jnp.int32)
 
 
-def with_pool(labels: Array) -> Array:
-    """Appends labellings that call every row x: one for the pooled counts, more to fill vectors."""
-    batch = labels.shape[1]
-    width = 1 if batch < 8 else 32 - batch % 32
-    return jnp.pad(labels, ((0, 0), (0, width)), constant_values=True)
-
-
-def largest_gap(dominance: Array | list[Array], sizes: Sizes) -> Gap:
-    """Each centre's largest gap, from dominance counts of `with_pool` labellings."""
-    batch = len(sizes.n)
+def largest_gap(dominance: Array | list[Array], gauge: Gauge) -> Gap:
+    """Each centre's largest gap, from dominance counts of the `counted_columns`."""
     if len(dominance) > 2**MAX_UNROLLED:
-        counts = to_orthants(jnp.asarray(dominance))
-        return sizes.gap(counts[..., :batch], counts[..., -1:]).max()
-    in_x = _unrolled_orthants([counts[:, :batch] for counts in dominance])
-    in_pool = _unrolled_orthants([counts[:, -1:] for counts in dominance])
-    return reduce(Gap.maximum, map(sizes.gap, in_x, in_pool))
+        return gauge.gap(*gauge.split(to_orthants(jnp.asarray(dominance)))).max()
+    in_x, reference = map(list, zip(*map(gauge.split, dominance), strict=True))
+    return reduce(Gap.maximum, map(gauge.gap, *map(_unrolled_orthants, (in_x, reference))))
 
 
 def pack(flags: Array, axis: int) -> Array:
@@ -108,15 +93,20 @@ def _unrolled_orthants(dominance: list[Array]) -> list[Array]:
 
 
 def largest_by_side(
-    gaps_at: Callable[[Array], tuple[Gap, Array, Array]], centres: Array, size: int, sizes: Sizes
+    gaps_at: Callable[[Array], tuple[Gap, Array, Array]],
+    centres: Array,
+    count: Count,
+    size: int,
+    gauge: Gauge,
 ) -> tuple[Gap, Gap]:
-    """The largest gap over centres in x and over centres in y, `size` centres at a time.
+    """The largest gap over the first `count` centres that are in x, and over those in y.
 
     `gaps_at` gives each centre's gap and whether it counts for x and for y, all (size, batch).
+    Any centres past `count` must repeat earlier ones.
     """
 
-    def step(best: tuple[Gap, Gap], tile: Array) -> tuple[tuple[Gap, Gap], None]:
+    def step(best: tuple[Gap, Gap], tile: Array) -> tuple[Gap, Gap]:
         gap, in_x, in_y = gaps_at(tile)
-        return (best[0].maximum(gap.only(in_x).max()), best[1].maximum(gap.only(in_y).max())), None
+        return best[0].maximum(gap.only(in_x).max()), best[1].maximum(gap.only(in_y).max())
 
-    return lax.scan(step, (sizes.zeros(), sizes.zeros()), in_tiles(centres, size))[0]
+    return fold_tiles(step, (gauge.zeros(), gauge.zeros()), centres, size, count, fill=None)

@@ -11,11 +11,12 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.numerics.device import cache_sized, running_sum
+from jts.numerics.device import running_sum
 from jts.numerics.ranks import sort_lines
-from jts.numerics.tiles import in_tiles, map_tiles, tile_rows
-from jts.resampling.statistic import Layout
-from jts.statistics.orthant.gaps import Counting, Fraction, Gap, Sizes
+from jts.numerics.tiles import fold_tiles, in_tiles, map_tiles, tile_rows
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.statistics.orthant.gaps import Counting, Gap, Gauge
 from jts.statistics.orthant.grid import WORD, pack, take_rows
 
 
@@ -30,65 +31,83 @@ def in_words(lines: Array) -> Array:
     return jax.vmap(lambda line: in_tiles(line, WORD, fill=0))(lines)
 
 
+def sort_rows(lines: Array, pool: Pool) -> tuple[Array, Array]:
+    """`sort_lines` for (lines, capacity) coordinates, with the padding last and starting no run."""
+    order, starts_run = sort_lines(jnp.where(pool.present, lines, lines.max()))
+    return order, starts_run & pool.present
+
+
 class Counts(NamedTuple):
     """The rows below each row of a line, as those before its word plus those within it."""
 
     x_before: Array  # (words, 1, batch)
     x_within: Array  # (words, WORD, batch)
-    pool_before: Array
-    pool_within: Array
+    reference_before: Array  # see `Gauge.split`
+    reference_within: Array
 
 
-def map_lines(summarise: Callable[[Counts, Array], Any], lines: Lines, labels: Array) -> Any:
-    """Calls summarise(counts, weights) for each line."""
-    pool_before = WORD * jnp.arange(lines.rows.shape[1], dtype=jnp.int32)[:, None, None]
-    pool_within = jnp.arange(WORD, dtype=jnp.int32)[:, None]
-    earlier = (jnp.uint32(1) << pool_within.astype(jnp.uint32)) - 1
+def fold_lines(
+    add: Callable[[Any, Counts, Array], Any], start: Any, lines: Lines, labellings: Labellings
+) -> Any:
+    """Carries add(summary, counts, weights) along each line, a tile of words at a time."""
+    words, count = lines.rows.shape[1], labellings.count
+    places = jnp.arange(WORD, dtype=jnp.int32)[:, None]
+    earlier = (jnp.uint32(1) << places.astype(jnp.uint32)) - 1
+    size = -(-tile_rows(labellings.batch, words * WORD, count) // WORD)
+
+    def step(carry: tuple[Array, Any], tile: tuple[Lines, Array]) -> tuple[Array, Any]:
+        (x_so_far, summary), (line, before) = carry, tile
+        packed = pack(take_rows(labellings.labels, line.rows), 1)[:, None]
+        in_word, within = (
+            lax.population_count(bits).astype(jnp.int32) for bits in (packed, packed & earlier)
+        )
+        through = x_so_far + running_sum(in_word)
+        reference = places
+        if labellings.chance is not None:
+            chances = labellings.chance[line.rows, None]
+            reference = jnp.cumsum(chances, axis=1) - chances
+        counts = Counts(through - in_word, within, before[:, None, None], reference)
+        return through[-1], add(summary, counts, line.weights[..., None])
 
     def along(line: Lines) -> Any:
-        words = pack(take_rows(labels, line.rows), 1)[:, None]
-        in_word, within = (
-            lax.population_count(w).astype(jnp.int32) for w in (words, words & earlier)
+        before = WORD * jnp.arange(words, dtype=jnp.int32)
+        if labellings.chance is not None:
+            before = jnp.pad(jnp.cumsum(labellings.chance[line.rows].sum(axis=1)), (1, 0))[:-1]
+        carry = (jnp.zeros((1, labellings.batch), jnp.int32), start)
+        return fold_tiles(step, carry, (line, before), size, -(-count // WORD))[1]
+
+    together = tile_rows(size * WORD * labellings.batch, len(lines.rows))
+    return lax.map(along, lines) if together == 1 else map_tiles(jax.vmap(along), lines, together)
+
+
+def line_gaps(lines: Lines, labellings: Labellings) -> Gap:
+    """The numerators of the (lines, batch) KS statistics."""
+    gauge = Gauge.of(labellings)
+
+    def largest(best: Gap, counts: Counts, starts_run: Array) -> Gap:
+        # Within a word the signed gap moves by less than 2^29, so only its ends need be wide.
+        moves = gauge.signed(counts.x_within, counts.reference_within)
+        highest = jnp.where(starts_run, moves, -(2**29)).max(axis=1, keepdims=True)
+        lowest = jnp.where(starts_run, moves, 2**29).min(axis=1, keepdims=True)
+        up, down = (
+            gauge.gap(counts.x_before, counts.reference_before, m) for m in (highest, lowest)
         )
-        counts = Counts(running_sum(in_word) - in_word, within, pool_before, pool_within)
-        return summarise(counts, line.weights[..., None])
+        return best.maximum(
+            up.maximum(down).only(starts_run.any(axis=1, keepdims=True)).max((0, 1))
+        )
 
-    size = tile_rows(labels.size, len(lines.rows))
-    return lax.map(along, lines) if size == 1 else map_tiles(jax.vmap(along), lines, size)
-
-
-def line_batch(layout: Layout, budget: int) -> int:
-    return max(32, cache_sized(budget // (8 * layout.rows) // 32 * 32, 256))
+    return fold_lines(largest, gauge.zeros(), lines, labellings)
 
 
 class LargestKS(Counting):
     """The largest one-dimensional KS statistic over the lines that `project` makes."""
 
-    def project(self, pooled: Array) -> Array:
-        """The rows' (lines, N) coordinates."""
+    def project(self, pool: Pool) -> Array:
+        """The rows' (lines, capacity) coordinates."""
         raise NotImplementedError
 
-    def max_batch(self, layout: Layout, budget: int) -> int:
-        return line_batch(layout, budget)
+    def set_up(self, key: Array, pool: Pool) -> Lines:
+        return Lines(*map(in_words, sort_rows(self.project(pool), pool)))
 
-    def prepare(self, key: Array, pooled: Array) -> Lines:
-        return Lines(*map(in_words, sort_lines(self.project(pooled.reshape(len(pooled), -1)))))
-
-    def by_line(self, state: Lines, labels: Array) -> Fraction:
-        """The KS statistics, (lines, batch)."""
-        sizes = Sizes.of(labels)
-
-        def largest(counts: Counts, starts_run: Array) -> Gap:
-            # Within a word the signed gap moves by less than 2^29, so only its ends need be wide.
-            moves = counts.x_within * sizes.total - counts.pool_within * sizes.n
-            highest = jnp.where(starts_run, moves, -(2**29)).max(axis=1, keepdims=True)
-            lowest = jnp.where(starts_run, moves, 2**29).min(axis=1, keepdims=True)
-            up, down = (
-                sizes.gap(counts.x_before, counts.pool_before, m) for m in (highest, lowest)
-            )
-            return up.maximum(down).only(starts_run.any(axis=1, keepdims=True)).max((0, 1))
-
-        return sizes.fraction(map_lines(largest, state, labels))
-
-    def evaluate(self, state: Lines, labels: Array) -> Fraction:
-        return Sizes.of(labels).fraction(self.by_line(state, labels).numerator.max())
+    def measure(self, state: Lines, labellings: Labellings) -> Array:
+        return Gauge.of(labellings).value(line_gaps(state, labellings).max())

@@ -16,11 +16,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.device import on_accelerator, running_sum
+from jts.numerics.device import running_sum
 from jts.numerics.keys import scramble
-from jts.numerics.tiles import even_split, in_tiles, tile_rows
-from jts.statistics.orthant.gaps import Gap, Sizes
-from jts.statistics.orthant.grid import WORD, count_type, pack, take_rows, with_pool
+from jts.numerics.products import add_by_place, as_addends, count_few_places
+from jts.numerics.tiles import Count, even_split, fold_tiles, in_tiles, loop_lanes
+from jts.resampling.labellings import Labellings
+from jts.statistics.orthant.gaps import Gap, Gauge, counted_columns
+from jts.statistics.orthant.grid import WORD, pack, take_rows
 
 MAX_DENSE = 12  # columns up to which a table of all 2^d orthants is cheap
 SLOTS = 48  # orthants counted in one round
@@ -44,27 +46,30 @@ def orthant_sizes(ranks: Array, labels: Array, centre: Array) -> Array:
     rows, d = ranks.shape
     codes = _orthant_codes(_in_words(ranks[:, ::-1]), centre)
     if d <= MAX_DENSE:
-        return _add(labels.astype(jnp.int32), codes[0].astype(jnp.int32), 2**d)
+        return add_by_place(labels.astype(jnp.int32), codes[0].astype(jnp.int32), 2**d)
 
     def count_round(state: Any) -> Any:
         pending, sizes, salt = state
         slots, waiting = _assign_slots(codes, d, pending, jnp.int32(0), salt, rows)
         used = jnp.count_nonzero(sizes)
-        return waiting, sizes + _add(jnp.ones_like(slots), used + slots, rows), salt + 1
+        return waiting, sizes + add_by_place(jnp.ones_like(slots), used + slots, rows), salt + 1
 
     start = (labels, jnp.zeros(rows, jnp.int32), jnp.uint32(0))
     return lax.while_loop(lambda state: state[0].any(), count_round, start)[1]
 
 
-def largest_gaps(ranks: Array, labels: Array, centres: Array) -> tuple[Gap, Gap]:
-    """The largest gap over those `centres` (row numbers) in x, and over those in y."""
-    sizes, lines = Sizes.of(labels), _in_words(ranks)
+def largest_gaps(
+    ranks: Array, labellings: Labellings, centres: Array, count: Count
+) -> tuple[Gap, Gap]:
+    """The largest gap over the first `count` centres (row numbers) in x, and over those in y."""
+    gauge, lines, labels = Gauge.of(labellings), _in_words(ranks), labellings.labels
     rows, d = ranks.shape
-    larger = jnp.maximum(sizes.n, rows - sizes.n)
-    addends = with_pool(labels).astype(jnp.int8 if on_accelerator() else count_type(rows))
+    # The most that one row can add to a numerator.
+    larger = gauge.total if gauge.stratified else jnp.maximum(gauge.n, gauge.total - gauge.n)
+    addends = as_addends(counted_columns(labellings))
 
     def rows_outweighed(gap: Gap) -> Array:
-        if gap.high is None:
+        if gap.high is None and not gauge.stratified:
             return lax.div(gap.low, larger)
         return (gap.to_float() / larger * (1 - 1e-6)).astype(jnp.int32)  # never rounded up
 
@@ -76,26 +81,22 @@ def largest_gaps(ranks: Array, labels: Array, centres: Array) -> tuple[Gap, Gap]
         def count_round(state: Any) -> Any:
             pending, gap, salt = state
             slots, pending = _assign_slots(codes, d, pending, too_light, salt, SLOTS)
-            counts = _count_slots(slots, addends, min(SLOTS, 2**d))
-            found = sizes.gap(counts[:, : labels.shape[1]], counts[:, -1:])
+            found = gauge.gap(*gauge.split(count_few_places(addends, slots, min(SLOTS, 2**d))))
             return pending, gap.maximum(found.max()), salt + 1
 
-        start = (jnp.ones(rows, bool), sizes.zeros(), jnp.uint32(0))
+        start = (labellings.present, gauge.zeros(), jnp.uint32(0))
         return lax.while_loop(lambda state: state[0].any(), count_round, start)[1]
 
-    def step(best: tuple[Gap, Gap], tile: Array) -> tuple[tuple[Gap, Gap], None]:
-        if tile.ndim:
-            gap, in_x = jax.vmap(around, (0, None))(tile, best), take_rows(labels, tile)
-            found = gap.only(in_x).max(), gap.only(~in_x).max()
+    def step(best: tuple[Gap, Gap], tile: Array) -> tuple[Gap, Gap]:
+        in_x = take_rows(labels, tile)
+        if len(tile) > 1:
+            gap = jax.vmap(around, (0, None))(tile, best)
         else:
-            gap, in_x = around(tile, best), take_rows(labels, tile)
-            found = gap.only(in_x), gap.only(~in_x)
-        return (best[0].maximum(found[0]), best[1].maximum(found[1])), None
+            gap = around(tile[0], best).at(None)
+        return best[0].maximum(gap.only(in_x).max()), best[1].maximum(gap.only(~in_x).max())
 
-    if on_accelerator():
-        size = tile_rows(max(SLOTS * labels.shape[1], max(SLOTS, d) * rows // 4), len(centres))
-        centres = in_tiles(centres, size)
-    return lax.scan(step, (sizes.zeros(), sizes.zeros()), centres)[0]
+    size = loop_lanes(max(SLOTS * labels.shape[1], max(SLOTS, d) * rows // 4), len(centres))
+    return fold_tiles(step, (gauge.zeros(), gauge.zeros()), centres, size, count, fill=None)
 
 
 def _assign_slots(
@@ -104,10 +105,10 @@ def _assign_slots(
     """Gives whole orthants a slot each (`count` for none), and says which rows still wait."""
     rows = len(pending)
     if 2**d <= count:
-        return codes[0].astype(jnp.int32), jnp.zeros_like(pending)
+        return jnp.where(pending, codes[0].astype(jnp.int32), count), jnp.zeros_like(pending)
     bits = min(d, math.ceil(math.log2(rows)))
     buckets = (codes[0] if bits == d else _hash(codes, salt) >> (32 - bits)).astype(jnp.int32)
-    heavy = _add(pending.astype(jnp.int32), buckets, 2**bits) > too_light
+    heavy = add_by_place(pending.astype(jnp.int32), buckets, 2**bits) > too_light
     numbers = jnp.where(heavy, running_sum(heavy.astype(jnp.int32)) - 1, -1)
     slots = jnp.where(pending, take_rows(numbers, buckets), -1)
     pending = slots >= 0
@@ -117,19 +118,6 @@ def _assign_slots(
         first = jnp.full(count, rows - 1, jnp.int32).at[jnp.where(taken, slots, count)].min(row)
         taken &= (codes == codes[:, first][:, jnp.where(taken, slots, 0)]).all(axis=0)
     return jnp.where(taken, slots, count), pending & ~taken
-
-
-def _count_slots(slots: Array, addends: Array, count: int) -> Array:
-    if not on_accelerator():
-        return _add(addends, slots, count)
-    one_hot = (slots == jnp.arange(count)[:, None]).astype(jnp.int8)
-    return jnp.matmul(one_hot, addends, preferred_element_type=jnp.int32)
-
-
-def _add(values: Array, places: Array, count: int) -> Array:
-    """Sums rows by place, and skips places out of range."""
-    totals = jnp.zeros((count, *values.shape[1:]), values.dtype)
-    return totals.at[places].add(values, mode="drop", wrap_negative_indices=False)
 
 
 def _hash(codes: Array, salt: Array) -> Array:

@@ -3,6 +3,8 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jts.numerics.scaling import centre
+from jts.resampling.pool import Pool
 from jts.statistics.orthant.lines import LargestKS
 
 
@@ -19,14 +21,17 @@ class RDKS(LargestKS):
     1.0
     """
 
-    reads = "centred"
+    reads = "unitless"
 
-    def project(self, pooled: Array) -> Array:
-        low, high = pooled.min(axis=0), pooled.max(axis=0)
-        unit = (pooled - low) / jnp.where(high > low, high - low, 1)
-        # Squared distances sort alike. The neighbour on axis j is 1 - 2 u_j further away.
-        to_lowest = (unit**2).sum(axis=1)
-        return jnp.vstack([to_lowest, to_lowest + (1 - 2 * unit.T)])
+    def project(self, pool: Pool) -> Array:
+        # Squared distances sort alike, whatever constant is taken off. Measured from the middle
+        # row, they keep the bulk's precision even if a few wild rows stretch the box.
+        columns = centre(pool.rows, pool.count)
+        low, high = columns.min(axis=0), columns.max(axis=0)
+        span = jnp.where(high > low, high - low, 1)
+        unit = columns / span
+        to_lowest = (unit * (unit - 2 * low / span)).sum(axis=1)
+        return jnp.vstack([to_lowest, to_lowest - 2 * unit.T])
 
 
 rdks = RDKS()

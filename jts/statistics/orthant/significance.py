@@ -1,28 +1,29 @@
 """A p-value for ddKS without permutations."""
 
-from functools import partial
-from typing import Literal
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from jts.inputs.pool import pool_samples
-from jts.inputs.samples import SampleLike, read_samples
-from jts.numerics.frozen import Frozen, check_choice, static
-from jts.numerics.tiles import in_tiles, map_tiles, tile_rows
+from jts.inputs.samples import SampleLike
+from jts.numerics.checks import check_choice
+from jts.numerics.frozen import Frozen, static
+from jts.numerics.tiles import Count, fold_tiles, map_tiles, tile_rows
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
 from jts.resampling.result import is_concrete, show
-from jts.resampling.statistic import Layout
+from jts.resampling.statistic import Layout, Statistic
 from jts.statistics.orthant import exact
 from jts.statistics.orthant.ddks import DDKS
-from jts.statistics.orthant.gaps import Gap
+from jts.statistics.orthant.gaps import Gap, Gauge
 from jts.statistics.orthant.tails import log_binomial, log_hypergeometric_tail
 
 MAX_BINOMIAL_ROWS = 40_000
 
 
 class Significance(Frozen):
-    """The max form of ddKS and its p-value. `log_pvalue` goes on where `pvalue` underflows."""
+    """ddKS and its p-value. `log_pvalue` goes on where `pvalue` underflows."""
 
     statistic: Array
     pvalue: Array
@@ -44,7 +45,7 @@ def ddks_significance(
     *,
     method: Literal["hypergeometric", "binomial"] = "hypergeometric",
 ) -> Significance:
-    """The significance of the max form of ddKS, D, at about the cost of two distances.
+    """The significance of ddKS, D, at about the cost of two distances.
 
     "hypergeometric" sums P(gap >= D) under relabelling over every orthant of every centre. By the
     union bound that is always a valid p-value. It is conservative, and reaches far below
@@ -60,68 +61,78 @@ def ddks_significance(
     -273
     """
     check_choice("method", method, "hypergeometric", "binomial")
-    samples = read_samples({"x": x, "y": y})
-    layout = Layout.of(*samples)
-    exact.check_size(DDKS(), layout)
-    if method == "binomial" and layout.rows > MAX_BINOMIAL_ROWS:
-        raise ValueError(
-            f'method="binomial" takes at most {MAX_BINOMIAL_ROWS:,} rows in all, not '
-            f"{layout.rows:,}. Use the default method."
-        )
-    pool = pool_samples(samples, "ranks")
-    return _significance(pool.rows, pool.finite, layout.n, method)
+    return _Bound(method=method)(x, y)  # type: ignore[return-value]
 
 
-@partial(jax.jit, static_argnames=("n", "method"))
-def _significance(ranks: Array, finite: Array, n: int, method: str) -> Significance:
-    rows, d = ranks.shape
-    state, in_x = exact.prepare(ranks), jnp.arange(rows) < n
-    distance = DDKS(combine="max").evaluate(state, in_x[:, None])
-    gap = distance.numerator.at(0)
-    if method == "binomial":
-        log_pvalue = _binomial(_size_histogram(state, ~in_x, d)[: rows - n + 1], n, rows - n, gap)
-        pvalue = jnp.exp(log_pvalue)
-    else:
-        log_pvalue = _union_bound(_size_histogram(state, in_x | True, d), n, rows - n, gap)
-        pvalue = jnp.maximum(jnp.exp(log_pvalue), jnp.finfo(log_pvalue.dtype).tiny)
-    result = Significance(distance.value[0], pvalue, log_pvalue, method)
-    return jax.tree.map(lambda field: jnp.where(finite, field, jnp.nan), result)
+class _Bound(DDKS):
+    """Measures one labelling as a `Significance`."""
+
+    method: str = static(default="hypergeometric")
+
+    @property
+    def name(self) -> str:
+        return "ddks_significance"
+
+    def bind(self, layout: Layout) -> Statistic:
+        if self.method == "binomial":
+            layout.limit(self, "rows", MAX_BINOMIAL_ROWS, 'the default method, not "binomial"')
+        return super().bind(layout)
+
+    def set_up(self, key: Array, pool: Pool) -> Any:
+        return super().set_up(key, pool), pool.rows
+
+    def measure(self, state: Any, labellings: Labellings) -> Any:
+        (counter, ranks), count = state, labellings.count
+        n, m, d = labellings.n[0], count - labellings.n[0], ranks.shape[1]
+        gap = Gap.maximum(*self.sides(counter, labellings))
+        if self.method == "binomial":
+            in_y = labellings.present & ~labellings.labels[:, 0]
+            log_pvalue = _binomial(_size_histogram(counter, in_y, d, count), n, m, gap.at(0))
+            pvalue = jnp.exp(log_pvalue)
+        else:
+            cells = _size_histogram(counter, labellings.present, d, count)
+            log_pvalue = _union_bound(cells, n, m, gap.at(0))
+            pvalue = jnp.maximum(jnp.exp(log_pvalue), jnp.finfo(log_pvalue.dtype).tiny)
+        distance = Gauge.of(labellings).value(gap)
+        return Significance(distance, pvalue[None], log_pvalue[None], self.method)
 
 
-def _size_histogram(state: exact.State, picked: Array, d: int) -> Array:
+def _size_histogram(state: exact.State, picked: Array, d: int, count: Count) -> Array:
     """How many cells hold 1, 2, ... of the picked rows. Empty cells have no gap, and count 0."""
     rows = len(picked)
-    sizes_at = exact.size_counter(state, picked)
+    sizes_at = exact.size_counter(state, picked, count)
 
-    def add(histogram: Array, centres: Array) -> tuple[Array, None]:
-        sizes = sizes_at(jnp.maximum(centres, 0)) * (centres >= 0)[:, None]
-        return histogram + jnp.bincount(sizes.ravel(), length=rows + 1), None
+    def add(histogram: Array, centres: Array) -> Array:
+        sizes = sizes_at(centres % count) * (centres < count)[:, None]
+        return histogram + jnp.bincount(sizes.ravel(), length=rows + 1)
 
-    centres = in_tiles(jnp.arange(rows, dtype=jnp.int32), exact.centre_tile(rows, d), fill=-1)
-    return lax.scan(add, jnp.zeros(rows + 1), centres)[0].at[0].set(0)
+    centres, size = jnp.arange(rows, dtype=jnp.int32), exact.centre_tile(rows, d, count)
+    return fold_tiles(add, jnp.zeros(rows + 1), centres, size, count, fill=rows).at[0].set(0)
 
 
-def _union_bound(cells: Array, n: int, m: int, gap: Gap) -> Array:
-    sizes = jnp.arange(n + m + 1, dtype=jnp.int32)
+def _union_bound(cells: Array, n: Array, m: Array, gap: Gap) -> Array:
+    sizes = jnp.minimum(jnp.arange(len(cells), dtype=jnp.int32), n + m)
     tails = [log_hypergeometric_tail(*sides, sizes, gap) for sides in ((n, m), (m, n))]
     bound = jax.nn.logsumexp(jnp.log(cells) + jnp.logaddexp(*tails))
     return jnp.where(gap.to_float() > 0, jnp.minimum(bound, 0), 0)
 
 
-def _binomial(cells: Array, n: int, m: int, gap: Gap) -> Array:
+def _binomial(cells: Array, n: Array, m: Array, gap: Gap) -> Array:
     """log(1 - product of P(gap <= D)), given the cells that hold each number of rows of y."""
-    a = jnp.arange(n + 1)
+    steps = jnp.arange(len(cells), dtype=jnp.int32)
+    a = jnp.minimum(steps, n)
     too_few = jnp.clip(-((gap.low - a * m) // n), 0, m + 1)  # values of B with A m - B n > gap
     first_too_many = jnp.clip((gap.low + a * m) // n + 1, 0, m + 1)
 
     def log_exceeds(in_y: Array) -> Array:
-        of_b = log_binomial(m, in_y, m)
+        of_b = log_binomial(steps, m, in_y, m)
         below = jnp.append(-jnp.inf, lax.cumlogsumexp(of_b))
         from_on = jnp.append(lax.cumlogsumexp(of_b, reverse=True), -jnp.inf)
         outside = jnp.logaddexp(below[too_few], from_on[first_too_many])
-        return jnp.minimum(jax.nn.logsumexp(log_binomial(n, in_y, m) + outside), 0)
+        return jnp.minimum(jax.nn.logsumexp(log_binomial(steps, n, in_y, m) + outside), 0)
 
-    exceeds = map_tiles(jax.vmap(log_exceeds), jnp.arange(m + 1), tile_rows(n + m, m + 1))
+    size = tile_rows(len(steps), len(steps), m)
+    exceeds = map_tiles(jax.vmap(log_exceeds), jnp.minimum(steps, m), size, m + 1)
     # -log(1 - p), which is p itself wherever exp(p) would lose it.
     hazards = jnp.where(exceeds < -30, exceeds, jnp.log(-jnp.log1p(-jnp.exp(exceeds))))
     hazard = jax.nn.logsumexp(jnp.where(cells > 0, jnp.log(cells) + hazards, -jnp.inf))

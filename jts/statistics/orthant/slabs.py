@@ -16,9 +16,10 @@ import numpy as np
 from jax import Array, lax
 
 from jts.numerics.device import argsort
-from jts.numerics.tiles import in_tiles, map_tiles, tile_rows
+from jts.numerics.tiles import Count, in_tiles, map_tiles, present, tile_rows
+from jts.resampling.labellings import Labellings
 from jts.statistics.orthant import grid
-from jts.statistics.orthant.gaps import Gap, Sizes
+from jts.statistics.orthant.gaps import Gap, Gauge, counted_columns
 from jts.statistics.orthant.grid import WORD, pack
 
 FUSED_SUM = 32  # XLA unrolls a sum this short into the loop that makes its terms
@@ -47,11 +48,11 @@ def best_width(rows: int, d: int) -> int:
     return min(small, key=lambda words: (cost(rows, d, words), words))
 
 
-def prepare(ranks: Array) -> Slabs:
+def prepare(ranks: Array, count: Count) -> Slabs:
     """Sorts (N, d) ranks into slabs."""
     rows, d = ranks.shape
     width = WORD * best_width(rows, d)
-    order = argsort(ranks.T.astype(jnp.uint32))
+    order = argsort(jnp.where(present(rows, count), ranks.T, rows).astype(jnp.uint32))
     row = jnp.arange(rows, dtype=jnp.int32)
     positions = jax.vmap(lambda line: row.at[line].set(row, unique_indices=True))(order)
     members = jax.vmap(lambda line: in_tiles(line, width, fill=rows))(order)
@@ -60,37 +61,41 @@ def prepare(ranks: Array) -> Slabs:
     return Slabs(ranks.T, positions, members, located)
 
 
-def largest_gaps(slabs: Slabs, labels: Array, centres: Array) -> tuple[Gap, Gap]:
-    """The largest gap over those `centres` (row numbers) in x, and over those in y."""
-    sizes, counted = Sizes.of(labels), grid.with_pool(labels)
-    dominance = _counter(slabs, counted)
+def largest_gaps(
+    slabs: Slabs, labellings: Labellings, centres: Array, count: Count
+) -> tuple[Gap, Gap]:
+    """The largest gap over the first `count` centres (row numbers) in x, and over those in y."""
+    gauge, counted = Gauge.of(labellings), counted_columns(labellings)
+    dominance = _counter(slabs, counted, labellings.count)
 
     def gaps_at(tile: Array) -> tuple[Gap, Array, Array]:
-        called_x = grid.take_rows(labels, tile)
-        return grid.largest_gap(dominance(tile), sizes), called_x, ~called_x
+        called_x = grid.take_rows(labellings.labels, tile)
+        return grid.largest_gap(dominance(tile), gauge), called_x, ~called_x
 
-    return grid.largest_by_side(gaps_at, centres, _tile(slabs, counted, len(centres)), sizes)
+    size = _tile(slabs, counted, len(centres), count)
+    return grid.largest_by_side(gaps_at, centres, count, size, gauge)
 
 
-def orthant_sizes(slabs: Slabs, labels: Array) -> Array:
+def orthant_sizes(slabs: Slabs, labels: Array, count: Count) -> Array:
     """The rows called x by one (N,) labelling in each orthant of each centre, as (N, 2^d)."""
-    dominance = _counter(slabs, labels[:, None])
+    dominance = _counter(slabs, labels[:, None], count)
     return map_tiles(
         lambda tile: grid.to_orthants(jnp.stack(dominance(tile))[..., 0]).T,
         jnp.arange(len(labels), dtype=jnp.int32),
-        _tile(slabs, labels[:, None], len(labels)),
+        _tile(slabs, labels[:, None], len(labels), count),
+        count,
     )
 
 
-def _tile(slabs: Slabs, labels: Array, centres: int) -> int:
+def _tile(slabs: Slabs, labels: Array, centres: int, count: Count) -> int:
     (d, _, words, _), batch = slabs.members.shape, labels.shape[1]
-    return tile_rows(d * words * max(batch, WORD * d) + 2**d * batch, centres)
+    return tile_rows(d * words * max(batch, WORD * d) + 2**d * batch, centres, count)
 
 
-def _counter(slabs: Slabs, labels: Array) -> Callable[[Array], list[Array]]:
+def _counter(slabs: Slabs, labels: Array, count: Count) -> Callable[[Array], list[Array]]:
     """A function from a tile of centres to their dominance counts under these labellings."""
     d, n_slabs, words, _ = slabs.members.shape
-    voxels = grid.voxel_counts(slabs.positions // (words * WORD), n_slabs + 1, labels)
+    voxels = grid.voxel_counts(slabs.positions // (words * WORD), n_slabs + 1, labels, count)
     table = grid.dominance_table(voxels, n_slabs + 1, d)
     label_words = pack(grid.take_rows(labels, jnp.minimum(slabs.members, len(labels) - 1)), 3)
     return lambda centres: _dominance(slabs, centres, table, label_words)

@@ -5,13 +5,14 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jts.inputs.pool import pool_samples
-from jts.inputs.samples import SampleLike, read_samples
-from jts.numerics.device import matmul
-from jts.numerics.frozen import check_between
+from jts.inputs.samples import SampleLike
+from jts.numerics.checks import check_between
+from jts.numerics.products import matmul
 from jts.numerics.scaling import standardise
-from jts.numerics.tiles import map_tiles, tile_rows
-from jts.resampling.contrast import contrast
+from jts.numerics.tiles import PRODUCT_ROWS, map_tiles, sum_over_rows, tile_rows
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import Layout, MassStatistic, Statistic
 
 MAX_COLUMNS, MAX_ROWS = 10, 100_000
 MAXIMUM_TEMPERATURE = 0.1  # of the soft maximum over gaps, relative to that of the comparisons
@@ -21,7 +22,7 @@ def soft_ddks(x: SampleLike, y: SampleLike, temperature: ArrayLike = 0.2) -> Arr
     """A smooth ddKS for gradient descent. It tends to `ddks(x, y)` as the temperature falls.
 
     Each comparison with a centre becomes a sigmoid, `temperature` pooled standard deviations wide.
-    Each maximum over gaps g becomes t log mean cosh(g / t), with t a tenth of the temperature, so
+    The maximum over gaps g becomes t log mean cosh(g / t), with t a tenth of the temperature, so
     equal samples give 0. It costs N^2 2^d, for d up to 10; memory is linear in N, also in `grad`.
 
     >>> import jax, jts
@@ -30,42 +31,51 @@ def soft_ddks(x: SampleLike, y: SampleLike, temperature: ArrayLike = 0.2) -> Arr
     True
     """
     check_between("temperature", temperature)
-    samples = read_samples({"x": x, "y": y})
-    pool = pool_samples(samples, "centred")
-    rows = pool.rows.reshape(len(pool.rows), -1)
-    if len(rows) > MAX_ROWS or rows.shape[1] > MAX_COLUMNS:
-        raise ValueError(
-            f"soft_ddks takes at most {MAX_ROWS:,} rows in all and {MAX_COLUMNS} columns, not "
-            f"shape {rows.shape}. Use minibatches, or Energy(), which also has gradients."
-        )
-    return _soft_ddks(rows, len(samples[0]), temperature, pool.finite)
+    return _SoftDDKS(temperature)(x, y)
 
 
-@jax.jit
-def _soft_ddks(rows: Array, n: Array, temperature: Array, finite: Array) -> Array:
-    total, d = rows.shape
-    in_x = jnp.arange(total) < n
-    weights = contrast(in_x, rows.dtype)
-    lines = standardise(rows).T / temperature
-    # Ties belong to the upper side. This lean sends them there as the temperature falls.
-    lean = jnp.log1p(1 / temperature)
-    sharpness = 1 / (MAXIMUM_TEMPERATURE * temperature)
+class _SoftDDKS(MassStatistic):
+    reads = "unitless"
+    temperature: ArrayLike
 
-    def memberships(above: Array) -> Array:
-        """Each row's share in each orthant of these axes."""
-        shares = jnp.ones((1, total), rows.dtype)
-        for share in above:
-            shares = jnp.concatenate([shares * (1 - share), shares * share])
-        return shares
+    @property
+    def name(self) -> str:
+        return "soft_ddks"
 
-    def log_mean_cosh(centre: Array) -> Array:
-        above = jax.nn.sigmoid(lines - centre[:, None] + lean)
-        gaps = matmul(memberships(above[: d // 2]) * weights, memberships(above[d // 2 :]).T)
-        return jax.nn.logsumexp(sharpness * jnp.stack([gaps, -gaps]), b=1 / 2 ** (d + 1))
+    def bind(self, layout: Layout) -> Statistic:
+        layout.limit(self, "rows", MAX_ROWS, "minibatches")
+        layout.limit(self, "columns", MAX_COLUMNS, "Energy(), which also has gradients")
+        return self
 
-    size = tile_rows(total * 2 ** (d - d // 2), total)
-    by_centre = map_tiles(jax.checkpoint(jax.vmap(log_mean_cosh)), lines.T, size)
-    over_x, over_y = (
-        jax.nn.logsumexp(by_centre, where=side) - jnp.log(side.sum()) for side in (in_x, ~in_x)
-    )
-    return jnp.where(finite, (over_x + over_y) / (2 * sharpness), jnp.nan)
+    def set_up(self, key: Array, pool: Pool) -> Array:
+        return standardise(pool.rows, pool.count) / self.temperature
+
+    def measure(self, state: Array, labellings: Labellings) -> Array:
+        (rows, d), count = state.shape, labellings.count
+        # Ties belong to the upper side. This lean sends them there as the temperature falls.
+        lean = jnp.log1p(1 / self.temperature)
+        sharpness = 1 / (MAXIMUM_TEMPERATURE * self.temperature)
+        masses, width = labellings.masses(state.dtype)[:, 0], 2 ** (d - d // 2)
+
+        def log_mean_cosh(centres: Array) -> Array:
+            def gaps_in(rows: Array, masses: Array) -> Array:
+                above = jax.nn.sigmoid(rows.T[:, None] - centres.T[..., None] + lean)
+                return matmul(
+                    _memberships(above[: d // 2]) * masses, _memberships(above[d // 2 :]).mT
+                )
+
+            gaps = sharpness * sum_over_rows(gaps_in, state, masses, len(centres) * width, count)
+            return jax.nn.logsumexp(jnp.hstack([gaps, -gaps]), axis=(1, 2), b=1 / 2 ** (d + 1))
+
+        size = tile_rows(PRODUCT_ROWS * width, rows, count)
+        by_centre = map_tiles(jax.checkpoint(log_mean_cosh), state, size, count)
+        softest = jax.nn.logsumexp(by_centre, where=labellings.present) - jnp.log(count)
+        return softest[None] / sharpness
+
+
+def _memberships(above: Array) -> Array:
+    """From (axes, centres, rows) shares above, to the (centres, orthants, rows) shares in each."""
+    shares = jnp.ones((above.shape[1], 1, above.shape[2]), above.dtype)
+    for share in above[:, :, None]:
+        shares = jnp.hstack([shares * (1 - share), shares * share])
+    return shares

@@ -18,15 +18,16 @@ from jts.statistics.orthant.gaps import RADIX, Gap
 TABULATED = 64  # beyond this, Stirling's series is within 1e-12
 
 
-def log_binomial(trials: int, hits: Array, out_of: int) -> Array:
-    """log P(k), for k = 0..trials, at the rate hits / out_of. Needs trials * out_of < 2^31."""
-    k = jnp.arange(trials + 1)
+def log_binomial(counts: Array, trials: Array, hits: Array, out_of: Array) -> Array:
+    """log P of each of `counts`, at the rate hits / out_of. Needs trials * out_of < 2^31."""
+    k = jnp.minimum(counts, trials)
     excess = (k * out_of - hits * trials).astype(default_float()) / out_of
     deviance = _deviance(k, excess) + _deviance(trials - k, -excess)
-    return _remainder(trials) - _remainder(k) - _remainder(trials - k) - deviance
+    logs = _remainder(trials) - _remainder(k) - _remainder(trials - k) - deviance
+    return jnp.where(counts <= trials, logs, -jnp.inf)
 
 
-def log_hypergeometric_tail(n: int, m: int, sizes: Array, gap: Gap) -> Array:
+def log_hypergeometric_tail(n: Any, m: Any, sizes: Array, gap: Gap) -> Array:
     """log P(a m - b n >= gap), where a cell of each size holds a of the n rows and b of the m."""
     total, dtype = n + m, default_float()
     # The smallest such a: guessed in floats, then corrected by the exact, wrapped shortfall.

@@ -19,9 +19,11 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jts.numerics.device import cache_sized, matmul
-from jts.numerics.frozen import Frozen, check_between, check_count, static
+from jts.numerics.checks import check_between, check_count
+from jts.numerics.device import cache_sized
+from jts.numerics.frozen import Frozen, static
 from jts.numerics.memory import backward_numbers, count_numbers, in_bytes
+from jts.numerics.products import matmul
 from jts.numerics.ranks import equal_row_ids
 from jts.numerics.tiles import even_split, map_tiles
 from jts.resampling.statistic import Layout, Statistic

@@ -11,9 +11,10 @@ from jax.typing import ArrayLike
 
 from jts.inputs.pool import pool_samples, read_new_rows
 from jts.inputs.samples import SampleLike, read_samples
-from jts.numerics.device import matmul
-from jts.numerics.frozen import Frozen, check_count, static
+from jts.numerics.checks import check_count
+from jts.numerics.frozen import Frozen, static
 from jts.numerics.keys import check_key
+from jts.numerics.products import matmul
 from jts.statistics.neural.training import Fit
 from jts.statistics.vae.likelihoods import Bernoulli, Gaussian, Law
 from jts.statistics.vae.model import Autoencoder, check_rows

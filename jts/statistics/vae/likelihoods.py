@@ -7,7 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jts.numerics.frozen import Frozen, check_between
+from jts.numerics.checks import check_between
+from jts.numerics.frozen import Frozen
 
 
 def gaussian_divergence(

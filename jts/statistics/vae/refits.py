@@ -9,8 +9,9 @@ from jax import Array
 
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import SampleLike, read_samples
+from jts.numerics.checks import check_choice, check_count
 from jts.numerics.device import argsort, memory_budget
-from jts.numerics.frozen import check_choice, check_count, static
+from jts.numerics.frozen import static
 from jts.numerics.keys import check_key
 from jts.numerics.tiles import even_split, map_tiles
 from jts.resampling.statistic import Layout, Statistic

@@ -5,7 +5,8 @@ from typing import Any, Literal
 
 from jax import Array
 
-from jts.numerics.frozen import Frozen, check_between, check_choice, check_count, static
+from jts.numerics.checks import check_between, check_choice, check_count
+from jts.numerics.frozen import Frozen, static
 from jts.statistics.vae import networks
 from jts.statistics.vae.scaling import Scaling, standard_scaling, unit_scaling
 

@@ -2,7 +2,6 @@
 
 import inspect
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -10,22 +9,22 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jts.numerics.device import cache_sized, default_float, running_sum
-from jts.numerics.frozen import Frozen, static
-from jts.numerics.memory import working_bytes
+from jts.numerics.brief import brief
+from jts.numerics.device import running_sum
+from jts.numerics.frozen import Frozen, derived
+from jts.numerics.memory import Batching
 from jts.numerics.ties import rounding_error, typical_size
 from jts.resampling.statistic import Layout, Statistic
 
 StatisticLike = Statistic | Callable[[Array, Array], ArrayLike]
 
-CPU_BATCH_BYTES = 2**22  # the copied rows should stay in cache
-
 
 class Function(Statistic):
     """Copies out both samples for each labelling, and calls the function on them under `vmap`."""
 
+    batching = Batching(8, 255)  # the copied rows should stay in cache
     function: jax.tree_util.Partial
-    layout: Any = static(default=None)
+    layout: Any = derived(fixed=True)
 
     @property
     def name(self) -> str:
@@ -37,15 +36,7 @@ class Function(Statistic):
                 "A plain function needs samples of fixed shape, but clusters of unequal or traced "
                 "size change n and m. Use a built-in statistic, or subclass jts.Statistic."
             )
-        return replace(self, layout=layout)
-
-    def max_batch(self, layout: Layout, budget: int) -> int:
-        # The function may hold far more than its rows (all pairs, say), so look at what it builds.
-        shapes = [(rows, *layout.row_shape) for rows in (layout.n, layout.m)]
-        x, y = (jax.ShapeDtypeStruct(shape, default_float()) for shape in shapes)
-        copied = 4 * layout.rows * (layout.columns + 2)
-        fitting = budget // (copied + working_bytes(self._call, x, y))
-        return cache_sized(fitting, max(8, CPU_BATCH_BYTES // copied))
+        return self.updated(layout=layout)
 
     def evaluate(self, state: Array, labels: Array) -> Array:
         n = self.layout.n
@@ -73,7 +64,13 @@ class Function(Statistic):
 
     @jax.jit  # so that sizing the batches and evaluating them share one trace
     def _call(self, x: Array, y: Array) -> Array:
-        value = self.function(x, y)
+        try:
+            value = self.function(x, y)
+        except (jax.errors.TracerArrayConversionError, jax.errors.ConcretizationTypeError) as error:
+            raise TypeError(
+                f"statistic must be written in JAX, but {self.name} turns its arguments into NumPy "
+                "or Python values. Use jax.numpy and jax.scipy in it, or a built-in statistic."
+            ) from error
         shapes = jax.tree.map(jnp.shape, value)
         if shapes != () or jnp.iscomplexobj(value):
             raise ValueError(
@@ -96,7 +93,7 @@ def as_pytree(function: Any, name: str, example: str) -> Any:
     if inspect.isclass(function):
         raise TypeError(f"{name} must be an instance, not a class: write {function.__name__}().")
     if not callable(function):
-        raise TypeError(f"{name} must be like {example}, not {function!r}.")
+        raise TypeError(f"{name} must be like {example}, not {brief(function)}.")
     partial = jax.tree_util.Partial
     return function if isinstance(function, Frozen | partial) else partial(function)
 

@@ -1,0 +1,81 @@
+"""Matrix products that lose no precision on any device."""
+
+from typing import Any
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jts.numerics.device import on_accelerator
+from jts.numerics.tiles import Count, fold_tiles, tile_rows
+
+
+def matmul(a: Any, b: Any) -> Array:
+    """A product in full precision. Accelerators otherwise round float32 inputs to 8 or 11 bits."""
+    return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
+
+
+def two_valued(signs: Array, on_plus: Array, on_minus: Array) -> Array:
+    """`on_plus` where the (rows, batch) signs are +1, `on_minus` where -1, and 0 where 0."""
+    return signs * jnp.where(signs > 0, on_plus, -on_minus)
+
+
+def two_valued_product(matrix: Array, signs: Array, on_plus: Array, on_minus: Array) -> Array:
+    """matrix @ two_valued(signs, ...), for signs whose zeros fill whole rows.
+
+    An accelerator's matrix units take bfloat16. Three such pieces hold a float32 matrix exactly,
+    and two values are an affine function of their own roundings. So three passes lose nothing,
+    where a general product takes six, or leaves the matrix units idle.
+    """
+    if not on_accelerator() or matrix.dtype != jnp.float32 or signs.shape[1] == 1:
+        return matmul(matrix, two_valued(signs, on_plus, on_minus))
+    plus, minus = _leading_bits(on_plus), _leading_bits(on_minus)
+    high = _leading_bits(matrix)
+    middle = _leading_bits(matrix - high)
+    pieces = jnp.stack([high, middle, matrix - high - middle]).astype(jnp.bfloat16)
+    rounded = two_valued(signs, plus, minus).astype(jnp.bfloat16)
+    sums = jnp.matmul(
+        pieces, rounded, precision=lax.Precision.DEFAULT, preferred_element_type=jnp.float32
+    ).sum(axis=0)
+    totals = jnp.where(signs[:, 0] != 0, matrix, 0).sum(axis=-1, keepdims=True)
+    shift = on_minus * plus - on_plus * minus
+    return ((on_plus - on_minus) * sums + shift * totals) / (plus - minus)
+
+
+def _leading_bits(values: Array) -> Array:
+    """Rounds to bfloat16's precision. XLA would optimise a cast there and back away."""
+    return lax.reduce_precision(values, exponent_bits=8, mantissa_bits=7)
+
+
+def count_type(rows: int) -> Any:
+    """The narrowest integer that holds a count of rows. Narrow counts halve the memory traffic."""
+    return jnp.uint16 if rows < 2**16 else jnp.int32
+
+
+def add_by_place(values: Array, places: Array, length: int, count: Count | None = None) -> Array:
+    """Sums the rows of `values` by their place, and skips places out of range.
+
+    Rows from `count` on must add nothing, and most of them are not visited.
+    """
+
+    def add(totals: Array, tile: tuple[Array, Array]) -> Array:
+        return totals.at[tile[1]].add(tile[0], mode="drop", wrap_negative_indices=False)
+
+    totals = jnp.zeros((length, *values.shape[1:]), values.dtype)
+    if count is None or isinstance(count, int):
+        return add(totals, (values, places))
+    return fold_tiles(add, totals, (values, places), tile_rows(1, len(values), count), count)
+
+
+def as_addends(flags: Array) -> Array:
+    """(N, batch) flags in the type that `count_few_places` takes."""
+    return flags.astype(jnp.int8 if on_accelerator() else count_type(len(flags)))
+
+
+def count_few_places(addends: Array, places: Array, length: int) -> Array:
+    """`add_by_place` for a few dozen places: a scatter on a CPU, and else an exact int8 product."""
+    if not on_accelerator():
+        return add_by_place(addends, places, length)
+    one_hot = (places == jnp.arange(length)[:, None]).astype(jnp.int8)
+    return jnp.matmul(
+        one_hot, addends, precision=lax.Precision.DEFAULT, preferred_element_type=jnp.int32
+    )

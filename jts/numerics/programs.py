@@ -1,0 +1,50 @@
+"""A bounded store of compiled programs.
+
+JAX keeps every program that it has compiled, and each holds hundreds of memory maps. A process
+that meets ever new shapes would reach the kernel's limit on those, and abort.
+"""
+
+from collections.abc import Callable
+from functools import lru_cache, partial, wraps
+from typing import Any, ParamSpec, TypeVar
+
+import jax
+import numpy as np
+from jax import Array
+
+from jts.numerics.frozen import is_traced
+
+KEPT_PROGRAMS = 32
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def compiled(function: Callable[P, R]) -> Callable[P, R]:
+    """`jax.jit` with all keyword arguments static, whose programs live in the store."""
+
+    @wraps(function)
+    def call(*args: P.args, **kwargs: P.kwargs) -> R:
+        leaves, structure = jax.tree.flatten(args)
+        shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
+        return _program(function, tuple(kwargs.items()), structure, shapes)(*args)
+
+    return call
+
+
+@lru_cache(KEPT_PROGRAMS)
+def _program(function: Callable[..., Any], settings: tuple[Any, ...], *signature: Any) -> Any:
+    # JAX holds its caches for this new object only as long as the store holds the object.
+    return jax.jit(wraps(function)(partial(function, **dict(settings))))
+
+
+def is_plain_call(*arguments: Any) -> bool:
+    """Whether the call runs now, and is not being traced by a caller's `jit`, `vmap` or `grad`."""
+    return not is_traced(arguments, jax.device_put(np.False_))
+
+
+def trimmed(array: Array, index: Any) -> Array:
+    """array[index]. A plain call cuts on the host, since JAX would compile for each new size."""
+    if is_traced(array):
+        return array[index]
+    return jax.device_put(np.asarray(array)[index], array.sharding if array.committed else None)

@@ -1,0 +1,128 @@
+"""Statistics that score the gaps between the samples' means of some features of a row."""
+
+import math
+from collections.abc import Callable
+from typing import Any, ClassVar, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jts.numerics.memory import SHARING_TILES
+from jts.numerics.tiles import sum_over_rows
+from jts.resampling.labellings import Labellings, Masses
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import MassStatistic, Padding
+
+# Below these shares of a feature's mean square, a variance is only rounding.
+CONSTANT, CONSTANT_UNDER_DESIGN = 1e-5, 1e-11
+TIE = 1e-4
+
+
+class Gaps(NamedTuple):
+    """How the samples differ in a feature of shape (rows, ...).
+
+    Attributes:
+        gap: (..., batch), the mean over x less the mean over y. With strata, within those.
+        z: (..., batch), the gap over its standard deviation under the design; 0 if that is 0.
+        mean, variance: (..., 1), over the pooled rows.
+    """
+
+    gap: Array
+    z: Array
+    mean: Array
+    variance: Array
+
+
+class FeatureStatistic(MassStatistic):
+    """A statistic that says only what a row's features are, and how to score the gaps in them.
+
+    jts builds the features a tile of rows at a time, and takes the gaps of a whole batch of
+    labellings in one product. One compilation serves many sizes, and the z-scores suit any design.
+
+    >>> import jax, jts
+    >>> class Moments(jts.FeatureStatistic):
+    ...     def features(self, model, rows):
+    ...         return jax.numpy.stack([rows, rows**2], axis=1)
+    ...     def score(self, model, gaps):
+    ...         return (gaps.z**2).sum(axis=0)
+    >>> x = jax.random.normal(jax.random.key(1), (60,))
+    >>> bool(jts.permutation_test(jax.random.key(0), x, 3 * x, Moments()).at_floor)
+    True
+    """
+
+    batching = SHARING_TILES
+    pads: ClassVar[Padding] = "always"
+
+    def learn(self, key: Array, pool: Pool) -> Any:
+        """What the features need from the pooled rows, such as a scale. Any pytree."""
+        return None
+
+    def inputs(self, model: Any, pool: Pool) -> Any:
+        """The (capacity, ...) arrays that `features` gets tiles of."""
+        return pool.rows
+
+    def features(self, model: Any, rows: Any) -> Any:
+        """For k rows, a (k, ...) array or a pytree of them. A row's must not depend on others."""
+        raise NotImplementedError(f"{self.name} must define features(model, rows).")
+
+    def score(self, model: Any, gaps: Any) -> Any:
+        """(batch,) scores, from the `Gaps` of each array of features."""
+        raise NotImplementedError(f"{self.name} must define score(model, gaps).")
+
+    def set_up(self, key: Array, pool: Pool) -> tuple[Any, Pool]:
+        model = self.learn(key, pool)
+        return model, pool.updated(rows=self.inputs(model, pool))
+
+    def measure(self, state: tuple[Any, Pool], labellings: Labellings) -> Any:
+        model, pool = state
+        gaps = feature_gaps(lambda rows: self.features(model, rows), pool, labellings)
+        return self.score(model, gaps)
+
+    def tolerance(self, state: Any, scores: Array) -> Any:
+        # A gap keeps the rounding of the long sums that cancel in it.
+        return TIE / (32 * np.finfo(np.float32).eps) * super().tolerance(state, scores)
+
+
+def feature_gaps(features: Callable[[Any], Any], pool: Pool, labellings: Labellings) -> Any:
+    """The `Gaps` of each array that `features` builds from a tile of the pool's rows."""
+    shapes, structure = jax.tree.flatten(jax.eval_shape(features, pool.rows))
+    dtype = jnp.result_type(float, *shapes)
+    widths = [math.prod(shape.shape[1:]) for shape in shapes]
+    batch = labellings.batch
+    if pool.pilot is not None:
+        labellings = labellings.beside(pool.pilot)
+    sizes = labellings.sizes(dtype)
+
+    def as_matrix(rows: Any) -> Array:
+        built = jax.tree.leaves(features(rows))
+        return jnp.hstack([part.reshape(len(part), -1).astype(dtype) for part in built])
+
+    def sums(rows: Any, masses: Masses) -> tuple[Array, ...]:
+        matrix = jnp.where(masses.signs[:, :1] != 0, as_matrix(rows), 0).T
+        return masses.product(matrix, sizes), *((matrix**k).sum(1, keepdims=True) for k in (1, 2))
+
+    gap, first, second = sum_over_rows(
+        sums, pool.rows, labellings.packed(), sum(widths), pool.count
+    )
+    total = sizes.total[0]
+    mean, square = first / total, second / total
+    variance = jnp.where(square - mean**2 > CONSTANT * square, square - mean**2, 0)
+    scaled, noise = gap * jnp.sqrt(sizes.harmonic), variance * total / (total - 1)
+    if pool.pilot is not None:
+        noise = (scaled[:, batch:] ** 2).mean(axis=1, keepdims=True)
+        noise = jnp.where((variance > 0) & (noise > CONSTANT_UNDER_DESIGN * square), noise, 0)
+    z = scaled[:, :batch] * inverse_root(noise)
+    fields = [
+        jnp.split(field, np.cumsum(widths)[:-1]) for field in (gap[:, :batch], z, mean, variance)
+    ]
+    return structure.unflatten(
+        Gaps(*(part.reshape(*shape.shape[1:], part.shape[1]) for part in parts))
+        for shape, *parts in zip(shapes, *fields, strict=True)
+    )
+
+
+def inverse_root(values: Array) -> Array:
+    """1 / sqrt, and 0 at 0, with a finite gradient."""
+    return jnp.where(values > 0, lax.rsqrt(jnp.where(values > 0, values, 1)), 0)

@@ -1,0 +1,87 @@
+"""Turns the scores of all labellings into p-values: by counting, after fusion, or by max-T."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jts.numerics.device import default_float
+from jts.numerics.ties import reaches
+from jts.numerics.tiles import Count, present
+from jts.resampling.engine import Measured
+from jts.resampling.fusion import FUSED_TIE, Fused, Parts, fuse
+from jts.resampling.result import TestResult
+from jts.resampling.statistic import Statistic
+
+
+class Scores(NamedTuple):
+    """One for each labelling, with its rounding error."""
+
+    values: Array
+    errors: Array
+    parts: Parts | None = None  # what a fused statistic made them from
+
+
+def scores_of(statistic: Statistic, state: Any, values: Any, used: Count) -> Scores:
+    """Finishes a statistic's values. The parts of a fused one may be fused themselves."""
+    if isinstance(statistic, Fused):
+        parts = statistic.parts_of(state, values, lambda *part: scores_of(*part, used)[:2])
+        fused = fuse(parts, used)
+        return Scores(fused, FUSED_TIE * jnp.clip(jnp.abs(fused), 1, 1e30), parts)
+    scores = statistic.finish(state, values)
+    if jnp.ndim(scores) != 1 or (isinstance(used, int) and len(scores) != used):
+        raise ValueError(
+            f"{statistic.name} must give one score for each labelling, not shape "
+            f"{jnp.shape(scores)}. Check its evaluate and finish."
+        )
+    if not isinstance(used, int):
+        scores = jnp.where(present(len(scores), used), scores, scores[0])
+    return Scores(scores, jnp.broadcast_to(statistic.tolerance(state, scores), scores.shape))
+
+
+def count(measured: Measured) -> TestResult:
+    """The test's result. Its null distribution still starts with the observed score."""
+    ready, used = measured.prepared, measured.used
+    scores, errors, parts = scores_of(ready.statistic, ready.state, measured.values, used)
+    result = counted(scores, errors, used, measured.valid)
+    if parts is None:
+        return result
+    own = jnp.where(measured.valid, pvalues(parts.scores, parts.errors, used), jnp.nan)
+    return result.updated(part_names=parts.names, part_pvalues=own)
+
+
+def counted(scores: Array, errors: Array, used: Count, valid: Array) -> TestResult:
+    """From (labellings,) scores that start with the observed one."""
+    pvalue = jnp.where(valid, pvalues(scores, errors, used), jnp.nan)
+    scores = jnp.where(valid, scores, jnp.nan)
+    return TestResult(scores[0], pvalue, scores[1:], valid=jnp.asarray(valid))
+
+
+def pvalues(scores: Array, errors: Array, used: Count) -> Array:
+    """The share of the (..., labellings) scores that reach the first; NaN if that one is."""
+    reached = reaches(scores, scores[..., :1], errors[..., :1]) & present(scores.shape[-1], used)
+    return jnp.where(jnp.isnan(scores[..., 0]), jnp.nan, share(reached.sum(axis=-1), used))
+
+
+def step_down(ranked: Array, errors: Array, used: Count) -> Array:
+    """Westfall and Young's max-T p-values.
+
+    `ranked` is (labellings, hypotheses): the observed scores first, in descending order.
+    """
+    rivals = lax.cummax(ranked, axis=1, reverse=True)
+    reached = reaches(rivals, ranked[0], errors) & present(len(ranked), used)[:, None]
+    return share(lax.cummax(reached.sum(axis=0)), used)
+
+
+def share(count: Array, total: Count) -> Array:
+    """count / total, never rounded up: float32 would put 1/20 above 0.05, and fail `p <= 0.05`."""
+    count, total = count.astype(jnp.int32), jnp.asarray(total, jnp.int32)
+    # Held apart, XLA cannot turn the division into a product with a rounded reciprocal.
+    rounded = count / lax.optimization_barrier(jnp.broadcast_to(total, count.shape).astype(float))
+    if default_float() != jnp.float32:
+        return rounded
+    # rounded = digits / 2^shift. Its excess over the true share is small, so int32 may wrap.
+    bits = rounded.view(jnp.int32)
+    digits, shift = bits & 0x7FFFFF | 0x800000, 150 - (bits >> 23)
+    excess = digits * total - jnp.where(shift < 32, count << jnp.minimum(shift, 31), 0)
+    return jnp.where(count > 0, bits + -excess // total, 0).view(jnp.float32)

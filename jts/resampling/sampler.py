@@ -1,0 +1,184 @@
+"""Draws or enumerates the labellings that a design allows, the same way on every device.
+
+Every design is a case of one rule. Rows form units, units form strata, and a labelling calls x as
+many units of each stratum as the observed one does.
+
+Labelling b is a random bijection of a stratum's seats, and calls x the units whose seat it sends
+below the quota. The units are seated at random, such that labelling 0 is the observed one. The
+bijections are independent and alike, so the p-value is exact even if they are not quite uniform.
+"""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jts.numerics.bijection import Bijections
+from jts.numerics.frozen import Frozen, static
+from jts.numerics.keys import keyed_hash, random_order, scramble, seeded_hash
+from jts.resampling.labellings import Labellings, count_true
+from jts.resampling.padding import Padded
+
+HALF = np.uint32(2**31)
+
+
+class Grouping(Padded):
+    """The observed labels of the pooled rows, and what ties rows together."""
+
+    labels: Any
+    strata: Any = None  # None: one stratum
+    clusters: Any = None  # None: each row is a unit. Otherwise a unit shares label and cluster id
+    paired: bool = static(default=False)  # rows i and i + count / 2 form a stratum
+
+    @property
+    def capacity(self) -> int:
+        return len(self.labels)
+
+    @property
+    def free(self) -> bool:
+        return self.strata is None and self.clusters is None and not self.paired
+
+    def take(self, rows: Array, real: Array | None) -> "Grouping":
+        """The grouping of these rows, of which the first `real` count."""
+        taken = jax.tree.map(lambda ids: jnp.asarray(ids)[rows], self.updated(real=None))
+        return taken.updated(real=real)
+
+
+def shuffled_rows(key: Array, grouping: Grouping) -> Array:
+    """A row order that says nothing of the labels. Partners stay half a pool apart."""
+    if not grouping.paired:
+        return random_order(key, grouping.capacity, grouping.count)
+    half, place = grouping.count // 2, jnp.arange(grouping.capacity) % grouping.count
+    pair = random_order(key, grouping.capacity // 2, half)[place % half]
+    return pair + half * ((place >= half) ^ (keyed_hash(key, ~pair) >= HALF))
+
+
+class Units(Frozen):
+    """For each row, its unit's place. A stratum lists its units of x, then of y, each at random."""
+
+    slot: Array  # within the stratum
+    start: Any  # the units in earlier strata
+    size: Any  # the units of the stratum
+    quota: Any  # how many of those are in x
+
+
+def arrange_units(key: Array, grouping: Grouping) -> Units:
+    """Without strata, all but `slot` are single numbers."""
+    row, real = jnp.arange(grouping.capacity, dtype=jnp.int32), grouping.present
+    in_x = grouping.labels & real
+    if grouping.free:
+        order = random_order(key, grouping.capacity, grouping.count)
+        x_so_far, n = jnp.cumsum(in_x[order], dtype=jnp.int32), in_x.sum(dtype=jnp.int32)
+        slot = jnp.where(in_x[order], x_so_far - 1, n + row - x_so_far)
+        return Units(row.at[jnp.where(real, order, row)].set(slot), 0, grouping.count, n)
+
+    strata = row % (grouping.count // 2) if grouping.paired else grouping.strata
+    one_stratum = strata is None
+    strata = jnp.where(real, 0 if strata is None else strata, np.iinfo(np.int32).max)
+    turn = keyed_hash(key, row if grouping.clusters is None else grouping.clusters)
+    strata, in_y, turn, order = lax.sort((strata, ~in_x, turn, row), num_keys=3)
+
+    def changes(ids: Array) -> Array:
+        return (ids != jnp.roll(ids, 1)) | (row == 0)
+
+    def before(flags: Array) -> Array:
+        return jnp.pad(jnp.cumsum(flags, dtype=jnp.int32), (1, 0))
+
+    opens = changes(strata)
+    leads = opens | changes(in_y) | changes(turn)
+    start = lax.cummax(row * opens)
+    end = lax.cummin(jnp.where(jnp.roll(opens, -1), row + 1, len(row)), reverse=True)
+    units, x_units = before(leads), before(leads & ~in_y)
+    slot, size = units[1:] - 1 - units[start], units[end] - units[start]
+    quota = x_units[end] - x_units[start]
+    if one_stratum:
+        return Units(row.at[order].set(slot), 0, size[0], quota[0])
+    return Units(*(row.at[order].set(values) for values in (slot, units[start], size, quota)))
+
+
+class Sampler(Frozen):
+    """The labellings of a shuffled pool, by their index. Number 0 is the observed one."""
+
+    key: Array
+    grouping: Grouping
+    units: Units
+    seats: Array
+    rounds: int = static()
+
+    @classmethod
+    def of(cls, keys: dict[str, Array], grouping: Grouping, order: Array, rounds: int) -> "Sampler":
+        """For the rows of `grouping`, taken in this order."""
+        units = jax.tree.map(
+            lambda values: values[order, None] if jnp.ndim(values) else values,
+            arrange_units(keys["seats"], grouping),
+        )
+        first = Bijections.of(keys["labellings"], jnp.zeros(1, jnp.int32), rounds)
+        seats = first.inverse(units.slot, units.size, _salt(units))
+        return cls(keys["labellings"], grouping.take(order, grouping.real), units, seats, rounds)
+
+    @property
+    def strata(self) -> Array | None:
+        """Each row's stratum, as a number below the capacity."""
+        if self.grouping.paired:
+            return jnp.arange(self.grouping.capacity) % (self.grouping.count // 2)
+        return self.units.start[:, 0] if jnp.ndim(self.units.start) else None
+
+    def observed(self) -> Labellings:
+        return self._as_labellings(self.grouping.labels[:, None])
+
+    def draw(self, indices: Array) -> Labellings:
+        """Random labellings. Each depends on the key and its own index alone."""
+        if self.grouping.paired:
+            seeds = keyed_hash(self.key, indices)
+            pairs = self.strata.astype(jnp.uint32)[:, None]  # type: ignore[union-attr]
+            swapped = (seeded_hash(pairs, seeds, scramble(~seeds)) >= HALF) & (indices != 0)
+            return self._as_labellings(self.grouping.labels[:, None] ^ swapped)
+        units, bijections = self.units, Bijections.of(self.key, indices, self.rounds)
+        return self._as_labellings(
+            bijections.below(self.seats, units.size, units.quota, _salt(units))
+        )
+
+    def enumerate(self, n_splits: Any, indices: Array) -> Labellings:
+        """Labellings by their place in a list of them all.
+
+        It walks down the units. Of the labellings that are still possible, a share of
+        needed / left takes the next unit, and those come first in the list.
+        """
+        units, rows = self.units, self.grouping.capacity
+        unit = (units.start + units.slot)[:, 0]
+        left, quota = (
+            jnp.zeros(rows, jnp.int32).at[unit].set(values[:, 0])
+            for values in (units.size - units.slot, units.quota * (units.slot == 0))
+        )
+
+        def step(k: Array, state: tuple[Array, ...]) -> tuple[Array, ...]:
+            taken, needed, index, ways = state
+            needed += quota[k]
+            # Multiplying by the smaller count keeps the product inside int32.
+            rarer = ways * jnp.minimum(needed, left[k] - needed) // left[k]
+            ways_taking = jnp.where(2 * needed <= left[k], rarer, ways - rarer)
+            take = index < ways_taking
+            ways = jnp.where(take, ways_taking, ways - ways_taking)
+            return taken.at[k].set(take), needed - take, index - ways_taking * ~take, ways
+
+        blank, ways = jnp.zeros((rows, len(indices)), bool), jnp.full_like(indices, n_splits)
+        start = (blank, jnp.zeros_like(indices), jnp.minimum(indices, ways - 1), ways)
+        return self._as_labellings(lax.fori_loop(0, unit.max() + 1, step, start)[0][unit])
+
+    def _as_labellings(self, labels: Array) -> Labellings:
+        grouping, real = self.grouping, self.grouping.present
+        labels &= real[:, None]
+        if grouping.clusters is not None:
+            return Labellings(labels, count_true(labels), real=grouping.real)
+        n = jnp.full(labels.shape[1], (grouping.labels & real).sum(dtype=jnp.int32))
+        chance = None
+        if grouping.strata is not None:
+            chance = (self.units.quota / self.units.size)[:, 0] * real
+        return Labellings(labels, n, chance, real=grouping.real)
+
+
+def _salt(units: Units) -> Array | None:
+    """What gives each stratum bijections of its own."""
+    return scramble(units.start.astype(jnp.uint32)) if jnp.ndim(units.start) else None
