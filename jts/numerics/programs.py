@@ -15,6 +15,11 @@ from jax import Array
 from jts.numerics.frozen import is_traced
 
 KEPT_PROGRAMS = 32
+# A test is hundreds of small kernels. XLA's older CPU emitters compile them in 60% of the time,
+# and they run no slower. Only the outermost jit may say so, and later versions have dropped them.
+QUICK_COMPILATION = (
+    {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
+)
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -27,15 +32,21 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         leaves, structure = jax.tree.flatten(args)
         shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
-        return _program(function, tuple(kwargs.items()), structure, shapes)(*args)
+        program = _program(
+            function, tuple(kwargs.items()), is_plain_call(leaves), structure, shapes
+        )
+        return program(*args)
 
     return call
 
 
 @lru_cache(KEPT_PROGRAMS)
-def _program(function: Callable[..., Any], settings: tuple[Any, ...], *signature: Any) -> Any:
+def _program(
+    function: Callable[..., Any], settings: tuple[Any, ...], outermost: bool, *signature: Any
+) -> Any:
     # JAX holds its caches for this new object only as long as the store holds the object.
-    return jax.jit(wraps(function)(partial(function, **dict(settings))))
+    own = wraps(function)(partial(function, **dict(settings)))
+    return jax.jit(own, compiler_options=QUICK_COMPILATION if outermost else None)
 
 
 def is_plain_call(*arguments: Any) -> bool:

@@ -88,6 +88,8 @@ class FeatureStatistic(MassStatistic):
 def feature_gaps(features: Callable[[Any], Any], pool: Pool, labellings: Labellings) -> Any:
     """The `Gaps` of each array that `features` builds from a tile of the pool's rows."""
     shapes, structure = jax.tree.flatten(jax.eval_shape(features, pool.rows))
+    if not shapes:
+        return structure.unflatten([])
     dtype = jnp.result_type(float, *shapes)
     widths = [math.prod(shape.shape[1:]) for shape in shapes]
     batch = labellings.batch

@@ -1,1 +1,1 @@
-"""The default statistic: a fusion of many views of the data."""
+"""The default test: a list of parts, and the label-free views of a table that they share."""

@@ -1,4 +1,4 @@
-"""Kinds of difference that guard the default test against tuning to one list of problems.
+"""Kinds of difference, on which the priors of the default test are fitted.
 
 Each maps (rng, n) to two NumPy samples of n rows.
 """
@@ -28,16 +28,16 @@ def cauchy_shift(rng, n):
 
 def against_the_grain(rng, n):
     """A small shift in a direction along which strongly correlated columns barely vary."""
-    x, y = rng.normal(size=(2, n, 1)) + 0.2 * rng.normal(size=(2, n, 8))
-    return x, y + np.array([0.09, -0.09, 0, 0, 0, 0, 0, 0])
+    x, y = rng.normal(size=(2, n, 1)) + 0.2 * rng.normal(size=(2, n, 12))
+    return x, y + np.r_[0.09, -0.09, np.zeros(10)]
 
 
 def one_spread(rng, n):
-    return rng.normal(size=(n, 20)), rng.normal(size=(n, 20)) * np.r_[1.5, np.ones(19)]
+    return rng.normal(size=(n, 30)), rng.normal(size=(n, 30)) * np.r_[1.5, np.ones(29)]
 
 
 def one_correlation(rng, n):
-    x, y = rng.normal(size=(2, n, 15))
+    x, y = rng.normal(size=(2, n, 12))
     y[:, 3] = 0.55 * y[:, 9] + np.sqrt(1 - 0.55**2) * y[:, 3]
     return x, y
 
@@ -56,13 +56,13 @@ def ripple(rng, n):
 
 
 def outliers(rng, n):
-    x, y = rng.normal(size=(2, n, 6))
+    x, y = rng.normal(size=(2, n, 5))
     return x, y * np.where(rng.random((n, 1)) < 0.07, 3.5, 1)
 
 
 def dropped_mode(rng, n):
-    centres = 4 * rng.normal(size=(10, 6))
-    return tuple(centres[rng.integers(k, size=n)] + rng.normal(size=(n, 6)) for k in (10, 9))
+    centres = 4 * rng.normal(size=(10, 5))
+    return tuple(centres[rng.integers(k, size=n)] + rng.normal(size=(n, 5)) for k in (10, 9))
 
 
 def thin_ring(rng, n):
@@ -83,7 +83,7 @@ def overdispersed(rng, n):
 
 
 def wide_shift(rng, n):
-    return rng.normal(size=(n, 500)), rng.normal(0.055 * rng.normal(size=500), size=(n, 500))
+    return rng.normal(size=(n, 200)), rng.normal(0.07 * rng.normal(size=200), size=(n, 200))
 
 
 def flipped_correlation(rng, n):
@@ -124,7 +124,7 @@ def broken_law(rng, n):
 
 
 def linked_spread(rng, n):
-    x, y = rng.normal(size=(2, n, 6))
+    x, y = rng.normal(size=(2, n, 5))
     for sample, parent in ((x, rng.normal(size=n)), (y, y[:, 0])):
         sample[:, 1] *= np.exp(0.5 * parent)
     return x, y
@@ -155,10 +155,10 @@ def coarse_rounding(rng, n):
 
 def autocorrelation(rng, n):
     def series(memory):
-        steps = np.sqrt(1 - memory**2) * rng.normal(size=(n, 130))
+        steps = np.sqrt(1 - memory**2) * rng.normal(size=(n, 230))
         return signal.lfilter([1], [1, -memory], steps)[:, 30:]
 
-    return series(0.5), series(0.54)
+    return series(0.5), series(0.53)
 
 
 def slight_blur(rng, n):
@@ -185,13 +185,106 @@ def extra_digit(rng, n):
     return others[:n], np.vstack([threes, others[n : 2 * n - len(threes)]])
 
 
-PROBLEMS = {
-    problem.__name__: problem
-    for problem in (
-        one_column, two_humps, mixed_signs, cauchy_shift, against_the_grain, one_spread,
-        one_correlation, curved_dependence, ripple, outliers, dropped_mode, thin_ring,
-        sparse_flags, overdispersed, wide_shift, flipped_correlation, shift_beside_modes,
-        hole, moved_mode, signed_factor, broken_law, linked_spread, three_way, tail_dependence,
-        clipped_sensor, coarse_rounding, autocorrelation, slight_blur, wide_scale, extra_digit,
+def all_columns_up(rng, n):
+    return rng.normal(size=(n, 5)), rng.normal(0.2, size=(n, 5))
+
+
+def slower_clocks(rng, n):
+    return rng.gamma(2, 1, (n, 4)), rng.gamma(2, 1.18, (n, 4))
+
+
+def common_cause_up(rng, n):
+    x, y = rng.normal(size=(2, n, 1)) + rng.gamma(2, rng.uniform(0.2, 0.8, 12), (2, n, 12))
+    return x, y + 0.35
+
+
+def all_spreads(rng, n):
+    return rng.normal(size=(n, 5)), rng.normal(scale=1.17, size=(n, 5))
+
+
+def one_shift(rng, n):
+    return rng.normal(size=(n, 30)), rng.normal(size=(n, 30)) + 0.55 * np.eye(30)[rng.integers(30)]
+
+
+def new_factor(rng, n):
+    return rng.normal(size=(n, 12)), 0.95 * rng.normal(size=(n, 12)) + 0.31 * rng.normal(
+        size=(n, 1)
     )
-}  # fmt: skip
+
+
+def shared_noise(rng, n):
+    return 0.4 * rng.random((n, 1)) + 0.7 * rng.random((n, 4)), 0.4 * rng.random(
+        (n, 4)
+    ) + 0.7 * rng.random((n, 4))
+
+
+def varying_volume(rng, n):
+    return rng.normal(size=(n, 12)), rng.normal(size=(n, 12)) * rng.lognormal(-0.04, 0.2, (n, 1))
+
+
+def stuck_rows(rng, n):
+    x, y = rng.normal(size=(2, n, 4))
+    return x, np.where(rng.random((n, 1)) < 0.06, rng.normal(size=4) + 0.15 * y, y)
+
+
+def tighter_mode(rng, n):
+    centres, mode = 15 * rng.normal(size=(5, 2)), rng.integers(5, size=(2, n))
+    spreads = np.where((mode == 0) & [[False], [True]], 0.55, 1)[..., None]
+    return centres[mode] + spreads * rng.normal(size=(2, n, 2))
+
+
+def tilted_modes(rng, n):
+    angle, mode = np.arange(7) * 2 * np.pi / 7, rng.integers(7, size=(2, n))
+    noise, tilt = rng.normal(size=(2, n, 2)), rng.uniform(-0.8, 0.8, 7)[mode] * [[0], [1]]
+    noise[..., 1] = tilt * noise[..., 0] + np.sqrt(1 - tilt**2) * noise[..., 1]
+    return 8 * np.c_[np.cos(angle), np.sin(angle)][mode] + noise
+
+
+def _enlarged(rng, images):
+    """Digits at 16 x 16, each moved by up to a pixel."""
+    large = np.kron(images.reshape(-1, 8, 8), np.ones((2, 2)))
+    moves = rng.integers(-1, 2, (len(large), 2))
+    moved = np.stack(
+        [np.roll(image, move, (0, 1)) for image, move in zip(large, moves, strict=True)]
+    )
+    return ndimage.gaussian_filter(moved, 0.6, axes=(1, 2)).round()
+
+
+def extra_large_digit(rng, n):
+    images, digit = _digits()
+    extra = digit == rng.integers(10)
+    others, added = rng.permutation(images[~extra]), rng.permutation(images[extra])
+    added = added[: rng.binomial(n, 0.2)]
+    return _enlarged(rng, others[:n]), _enlarged(
+        rng, np.vstack([added, others[n : 2 * n - len(added)]])
+    )
+
+
+@cache
+def _photographs():
+    return [image.mean(axis=2) for image in datasets.load_sample_images().images]
+
+
+def other_photograph(rng, n):
+    """Patches with their brightness taken out, of which a share in y come from a second picture."""
+
+    def patches(sources):
+        corners = rng.integers(380, size=(n, 2)) * [1, 1.5]
+        cut = np.stack([
+            _photographs()[k][i : i + 48 : 3, j : j + 48 : 3]
+            for k, (i, j) in zip(sources, corners.astype(int), strict=True)
+        ])  # fmt: skip
+        return cut - cut.mean(axis=(1, 2), keepdims=True) + rng.normal(0, 8, cut.shape)
+
+    return patches(np.zeros(n, int)), patches(rng.binomial(1, 0.4, n))
+
+
+PROBLEMS = (
+    one_column, two_humps, mixed_signs, cauchy_shift, against_the_grain, one_spread,
+    one_correlation, curved_dependence, ripple, outliers, dropped_mode, thin_ring, sparse_flags,
+    overdispersed, wide_shift, flipped_correlation, shift_beside_modes, hole, moved_mode,
+    signed_factor, broken_law, linked_spread, three_way, tail_dependence, clipped_sensor,
+    coarse_rounding, autocorrelation, slight_blur, wide_scale, extra_digit, all_columns_up,
+    slower_clocks, common_cause_up, all_spreads, one_shift, new_factor, shared_noise,
+    varying_volume, stuck_rows, tighter_mode, tilted_modes, extra_large_digit, other_photograph,
+)  # fmt: skip

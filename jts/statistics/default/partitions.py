@@ -1,0 +1,56 @@
+"""Chi-squared evidence that the samples fill the cells of a partition differently.
+
+A cell is no feature: a labelling costs one addition a row, however many cells there are.
+"""
+
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jts.numerics.device import scattering
+from jts.numerics.products import add_by_place, count_type, matmul
+from jts.resampling.features import inverse_root
+from jts.resampling.labellings import Labellings
+
+CELL_ROWS, MAX_CELLS = 8, 2048
+
+
+def most_cells(capacity: int) -> int:
+    return max(4, min(capacity // CELL_ROWS, MAX_CELLS))
+
+
+def even_cells(ranks: Array, count: Array, cells: Array) -> Array:
+    """Cuts ranks into cells of about equal size. Equal values share a cell."""
+    return jnp.minimum((ranks * (cells / count)).astype(jnp.int32), cells - 1)
+
+
+def partition_evidence(
+    partitions: Array, n_cells: int, labellings: Labellings, pilot: Labellings | None
+) -> Array:
+    """(partitions, batch) log likelihood ratios, from each row's (partitions, rows) cell."""
+    batch = labellings.batch
+    labellings = labellings if pilot is None else labellings.beside(pilot)
+    sizes, real = labellings.sizes(), labellings.present
+    share = sizes.n / sizes.total
+    addends = labellings.labels.astype(count_type(labellings.capacity))
+
+    def of_partition(cell: Array) -> tuple[Array, Array, Array]:
+        held = add_by_place(real.astype(share.dtype), cell, n_cells)
+        expected = held[:, None] * share
+        if labellings.chance is not None:
+            expected = add_by_place(labellings.chance, cell, n_cells)[:, None]
+        excess = add_by_place(addends, cell, n_cells, labellings.count) - expected
+        squares = matmul(inverse_root(held) ** 2, excess**2) / (share * (1 - share))
+        # A cell of one row adds the same to every labelling, so it has a mean but no freedom.
+        occupied = (held > 0).sum() - 1.0
+        return squares, occupied, jnp.maximum(occupied - (inverse_root(held) ** 2).sum(), 0.5)
+
+    squares, means, freedom = lax.map(scattering(of_partition), partitions)
+    means, freedom = means[:, None], freedom[:, None]
+    variances = 2 * freedom
+    if pilot is not None:
+        means, variances = (
+            moment(squares[:, batch:], 1, keepdims=True) for moment in (jnp.mean, jnp.var)
+        )
+        variances = jnp.maximum(variances, 1e-4 * freedom)
+    ratio = jnp.maximum((squares[:, :batch] - means) * jnp.sqrt(2 / freedom / variances), 0)
+    return freedom / 2 * (ratio - jnp.log1p(ratio))

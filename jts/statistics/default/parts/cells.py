@@ -1,0 +1,54 @@
+"""Detail too fine for smooth features: rare levels, a grid of values, repeated rows, a pattern.
+
+Cells hold about eight rows, so they get finer as the samples grow.
+"""
+
+from typing import Any, ClassVar
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jts.numerics.keys import scramble
+from jts.resampling.features import Gaps
+from jts.resampling.labellings import Labellings
+from jts.statistics.default.evidence import either
+from jts.statistics.default.geometry import FEW
+from jts.statistics.default.part import Learnt, Part
+from jts.statistics.default.partitions import CELL_ROWS, even_cells, most_cells, partition_evidence
+from jts.statistics.default.table import Table
+
+SINGLE_COLUMNS = 24  # beside all categories
+
+
+class FineCells(Part):
+    """Partitions by each column, by each pair of the first few, and by a hash of the whole row."""
+
+    name = "fine detail"
+    prior: ClassVar = {"base": 0}
+
+    def learn(self, table: Table) -> Learnt:
+        ranks, count, d = table.pool.rows[0], table.count, table.width
+        cells = jnp.clip(count // CELL_ROWS, 4, most_cells(len(ranks)))
+        singles = sorted(
+            {*table.categories, *np.linspace(0, d - 1, SINGLE_COLUMNS).round().astype(int)}
+        )
+        side = jnp.sqrt(cells).astype(jnp.int32)
+        coarse = even_cells(ranks[:, :FEW], count, side).T
+        first, second = np.triu_indices(len(coarse), 1)
+        salts = scramble(jnp.arange(d, dtype=jnp.uint32))
+        hashed = scramble(ranks.astype(jnp.uint32) + salts).sum(axis=1) % cells.astype(jnp.uint32)
+        by_column = even_cells(ranks[:, singles], count, cells).T
+        partitions = jnp.vstack(
+            [by_column, coarse[first] * side + coarse[second], hashed.astype(jnp.int32)]
+        )
+        return Learnt(None, (partitions, table.pool.pilot))
+
+    def features(self, model: Any, rows: None) -> dict[str, Array]:
+        return {}
+
+    def score(self, model: Any, gaps: dict[str, Gaps], labellings: Labellings) -> Array:
+        partitions, pilot = model
+        return either(
+            partition_evidence(partitions, most_cells(labellings.capacity), labellings, pilot)
+        )

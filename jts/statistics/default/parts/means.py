@@ -1,0 +1,22 @@
+"""Many columns move a little, each its own way, or change their mix of levels or gaps."""
+
+from typing import Any, ClassVar
+
+import numpy as np
+from jax import Array, lax
+
+from jts.numerics.products import matmul
+from jts.resampling.features import Gaps
+from jts.resampling.labellings import Labellings
+from jts.statistics.default.columns import GAPS, SHIFT, SLOTS
+from jts.statistics.default.part import OnColumns
+
+
+class Means(OnColumns):
+    name = "means"
+    prior: ClassVar = {"base": 0}
+
+    def score(self, model: Any, gaps: dict[str, Gaps], labellings: Labellings) -> Array:
+        slot = np.arange(SLOTS)[:, None]
+        weights = model.active * (model.is_category | (slot == SHIFT) | (slot == GAPS))
+        return matmul(weights.ravel(), lax.collapse(gaps["columns"].z ** 2, 0, 2))

@@ -1,0 +1,69 @@
+"""Signs in the pooled rows of which differences are plausible.
+
+Every part of a fusion costs the others some power. But a changed mode needs modes, and a stray
+clump shows as a clump, so the pool can say how much each part should count. Labels play no role
+in that, and the p-value stays exact.
+"""
+
+from collections.abc import Mapping, Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jts.numerics.products import matmul
+from jts.statistics.default.table import NARROW, Table
+
+FLOOR = 0.1  # of the weight is shared evenly, so that no part is ever switched off
+
+# Where each sign turns from 0 to 1, and how steeply. Fitted by benchmarks/fit_priors.py.
+TURNS = {
+    "factors": (0.53, 6.0),
+    "wide": (0.0, 3.0),
+    "discrete": (0.2, 10.0),
+    "skewed": (-3.3, 4.0),
+    "heavy": (2.0, 1.0),
+    "predictable": (0.15, 15.0),
+    "correlated": (1.5, 3.0),
+    "clumped": (3.4, 5.0),
+    "clustered": (0.0, 1.0),
+    "lawful": (6.0, 2.0),
+    "ordered": (1.5, 4.0),
+}
+
+
+def common_signs(table: Table) -> dict[str, Array]:
+    """The signs that belong to no single part."""
+    whitened, variances, _ = table.geometry
+    d, rows = table.width, table.count
+    normal, values = table.normal, table.values
+    rank = jnp.maximum((variances > 0).sum(), 1)
+    per_row = [
+        (normal * values).sum(axis=1),
+        (normal**2).sum(axis=1),
+        (values**2).sum(axis=1),
+        ((whitened**2).sum(axis=1) - rank) ** 2,
+        (table.cells.ties > rows / 50 + 1).sum(axis=1),
+    ]
+    both, of_normal, of_values, excess, tied = table.mean(jnp.stack(per_row, axis=1)) + 1e-9
+    noise_edge = of_values / d * (1 + jnp.sqrt(d / rows)) ** 2  # Marchenko and Pastur's
+    return {
+        "factors": jnp.log(variances[0] / noise_edge + 1e-9),
+        "wide": jnp.log(jnp.asarray(d / NARROW, values.dtype)),
+        "discrete": tied / d,
+        "skewed": jnp.log(jnp.maximum(1 - both**2 / (of_normal * of_values), 1e-4)),
+        # Mardia's kurtosis, as a z-score.
+        "heavy": jnp.log(excess / (2 * rank) + 1e-3) * jnp.sqrt(rows / (2 + 12 / rank)),
+    }
+
+
+def part_weights(priors: Sequence[Mapping[str, float]], signs: Mapping[str, Array]) -> Array:
+    """A sign that no part has given counts as 0, and one that is not listed above turns at 0."""
+    turns = np.array([TURNS.get(name, (0, 1)) for name in signs], np.float32)
+    shown = jax.nn.sigmoid((jnp.stack(list(signs.values())) - turns[:, 0]) * turns[:, 1])
+    table = np.array(
+        [[prior.get(name, 0) for name in ("base", *signs)] for prior in priors], np.float32
+    )
+    weights = jax.nn.softmax(table[:, 0] + matmul(table[:, 1:], shown))
+    return (1 - FLOOR) * weights + FLOOR / len(priors)
