@@ -1,6 +1,5 @@
 """From a rejection to an answer."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -8,19 +7,29 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jts.analyses.explanation import scores
+from jts.analyses.explanation.findings import Findings, State
+from jts.analyses.explanation.margins import Margins, margins_of
+from jts.analyses.explanation.pairs import Correlated
 from jts.analyses.explanation.region import find_region
 from jts.analyses.explanation.result import LEVEL, Explanation, Region
-from jts.inputs.pool import pool_samples
+from jts.analyses.explanation.rows import level_scores, row_scores
+from jts.inputs.notes import notes_on
 from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import is_traced
-from jts.numerics.keys import check_key
-from jts.numerics.scaling import standardise
+from jts.numerics.programs import trimmed
 from jts.resampling.designs import Design
-from jts.resampling.engine import Plan, evaluate_labellings, plan_test
-from jts.statistics.classical.marginal_ks import MarginalKS
+from jts.resampling.engine import Measured, relabelling
+from jts.resampling.features import TIE
+from jts.resampling.jobs import run
+from jts.resampling.labellings import Labellings
+from jts.resampling.reductions import single_step, step_down
+
+REPORTED_PAIRS = 100
+REGION_COLUMNS = 8  # the candidates for its bounds
 
 
+@beside_the_data
 def explain(
     key: Array,
     x: SampleLike,
@@ -29,94 +38,143 @@ def explain(
     n_permutations: int = 999,
     design: Design | None = None,
 ) -> Explanation:
-    """Says where x and y differ: in which columns and pairs, in which region, and in which rows.
+    """Says where x and y differ: in which columns, pairs and relations, and in which rows.
 
-    A column is scored for shift, spread and shape from its ranks. A pair is scored by the change
-    in its correlation, taken within each relabelled sample, so that a changed column does not pass
-    for a changed dependency. Pairs are left out beyond 512 columns. A labelling costs N d^2 / 2.
+    A column is scored for shift, spread, shape, ties, outliers, gaps and levels. A pair is scored
+    by the change in its rank correlation, and a relation by how well the rest of a row predicts a
+    column. Relations are left out beyond 64 columns, and pairs beyond 512. A labelling costs
+    N d^2 / 2.
 
-    Columns and pairs are two families, each adjusted by step-down max-T on shared permutations.
-    The columns' p-values hold the family-wise level exactly if the unchanged columns have the same
-    joint law in both samples, and otherwise approximately. So do the pairs'; but a pair whose
-    correlation is unchanged while one of its columns changed is always the approximate case.
+    The three families are each adjusted by max-T on shared permutations, and hold their level
+    exactly if the samples do not differ. The columns' still do if the unchanged columns have the
+    same joint law in both samples. Otherwise the levels are approximate.
 
     Westfall and Young, "Resampling-Based Multiple Testing" (1993).
 
     >>> import jax, jts
-    >>> x, y = jax.random.normal(jax.random.key(1), (2, 200, 5))
-    >>> jts.explain(jax.random.key(0), x, y.at[:, 3].add(1)).changed()
-    [3]
+    >>> x, y = jax.random.normal(jax.random.key(1), (2, 60, 3))
+    >>> jts.explain(jax.random.key(0), x, y.at[:, 2].add(2)).changed()
+    [2]
     """
-    key, samples = check_key(key), read_samples({"x": x, "y": y})
-    plan = plan_test(
-        samples, scores.ColumnsAndPairs(), n_permutations=n_permutations, design=design
-    )
-    found = _explain(key, plan, pool_samples(samples, "centred").rows)
-    names = samples[0].names or found.columns
-    region = replace(
-        found.region,
+    samples = read_samples({"x": x, "y": y})
+    options: Any = {"n_permutations": n_permutations, "design": design}
+    found = run(relabelling(key, samples, Findings(), _conclude, **options))
+    first, (n, m) = samples[0], map(len, samples)
+    names = first.names or found.columns
+    region = found.region.updated(
         lower=_values_at(samples, found.region.lower, -np.inf),
         upper=_values_at(samples, found.region.upper, np.inf),
         columns=names,
-        time_types=samples[0].time_types,
+        time_types=first.time_types,
+        levels=first.levels,
     )
-    return replace(found, columns=names, region=region)
+    return found.updated(
+        columns=names,
+        region=region,
+        x_scores=trimmed(found.x_scores, slice(n)),
+        y_scores=trimmed(found.x_scores, slice(n, n + m)),
+        data=[(sample.blocks, sample.gaps) for sample in samples],
+        categories=first.categories,
+        remarks=notes_on(samples),
+    )
 
 
 def _values_at(samples: list[Sample], rows: Any, unbounded: float) -> Any:
     """Each column's value in its own pooled row. Concrete values keep their precision."""
     xp: Any = jnp if is_traced(rows) else np
     rows, n = xp.asarray(rows), len(samples[0])
-    in_x, in_y = (
-        xp.hstack(sample.blocks)[xp.clip(rows - start, 0, len(sample) - 1), xp.arange(len(rows))]
-        for sample, start in zip(samples, (0, n), strict=True)
-    )
-    return xp.where(rows < 0, unbounded, xp.where(rows < n, in_x, in_y).astype(float))
+
+    def within(sample: Sample, rows: Any) -> Any:
+        by_block = xp.split(xp.clip(rows, 0, len(sample) - 1), len(sample.blocks))
+        blocks = zip(map(xp.asarray, sample.blocks), by_block, strict=True)
+        return xp.hstack([block[own, np.arange(len(own))].astype(float) for block, own in blocks])
+
+    values = xp.where(rows < n, within(samples[0], rows), within(samples[1], rows - n))
+    return xp.where(rows < 0, unbounded, values)
 
 
-@jax.jit
-def _explain(key: Array, plan: Plan, centred: Array) -> Explanation:
-    """The region's bounds come back as row numbers, to be looked up in the user's own values."""
-    n, d, in_x = plan.layout.n, plan.layout.columns, plan.grouping.labels
-    _, _, (by_column, by_pair, pair_numbers) = evaluate_labellings(key, plan)
-    ranking = jnp.argsort(-by_column[0])
-    pvalues = scores.step_down(by_column[:, ranking])[jnp.argsort(ranking)]
-    leading = pair_numbers[0, : scores.REPORTED_PAIRS]
-    pair_indices = jnp.asarray(np.transpose(scores.pair_columns(d)))[leading]
+def _conclude(measured: Measured) -> Explanation:
+    """All rows' scores come back in `x_scores`, and the region's bounds as row numbers."""
+    ready, used = measured.prepared, measured.used
+    findings: Any = ready.statistic
+    state, observed, d = ready.state, ready.sampler.observed(), findings.width
+    by_column, by_relation, largest_pair = measured.values
+    (pvalues, ranking), (joint, _) = (_adjusted(scores, used) for scores in (by_column, by_relation))
+    joint = joint if len(joint) else jnp.full(d + 1, jnp.nan)
+    margins = margins_of(state.columns, state.cells, observed)
+    pairs, pair_pvalues, correlations = _pairs(state, observed, margins, pvalues, largest_pair, used)
 
-    statistic = scores.ColumnsAndPairs()
-    state = statistic.prepare(key, plan.rows)
-    observed = statistic.changes(state, in_x[:, None])
-    row_scores = scores.row_scores(state, observed, leading, n)
-
-    # Bounds on unchanged columns would only fit noise, so they are a last resort.
-    pair_pvalues = scores.adjust_pairs(by_pair, pair_numbers)
-    named = (pvalues <= LEVEL).at[pair_indices].max((pair_pvalues <= LEVEL)[:, None])
-    eligible = named | ~named.any()
-    leader = pair_indices[0, 0] if len(leading) else ranking[0]
-    hint = jnp.where(eligible[leader], leader, ranking[0])
-    lower, upper, inside = find_region(state.uniform, in_x, eligible, hint)
-
-    x, y = jnp.split(standardise(centred), [n])
-    spread_x, spread_y = x.std(axis=0), y.std(axis=0)
-    ks = MarginalKS()
+    scores = row_scores(findings, state, observed, pairs)
+    for j in findings.categories:
+        cell = state.partitions[list(findings.fine_columns).index(j)]
+        scores += (pvalues[j] <= LEVEL) * level_scores(cell, observed)
     found = Explanation(
         columns=tuple(range(d)),
         pvalues=pvalues,
         ranking=ranking,
-        effect_sizes=ks.by_line(ks.prepare(key, plan.rows), in_x[:, None]).value[:, 0],
-        shifts=y.mean(axis=0) - x.mean(axis=0),
-        spread_ratios=jnp.where(spread_x == spread_y, 1, spread_y / spread_x),
-        pair_indices=pair_indices,
+        effect_sizes=margins.distances,
+        shifts=margins.shifts,
+        spread_ratios=margins.spread_ratios,
+        gap_rates=margins.gap_rates,
+        pair_indices=pairs,
         pair_pvalues=pair_pvalues,
-        pair_correlations=observed.correlations[:, leading, 0].T,
-        region=Region(lower, upper, inside[:n].mean(), inside[n:].mean(), (), None),
-        x_scores=row_scores[:n],
-        y_scores=row_scores[n:],
+        pair_correlations=correlations,
+        relation_pvalues=joint[:d],
+        relation_evidence=by_relation[0, :d] if state.laws else jnp.zeros(d),
+        miscalibrated=state.laws.culprit(observed) if state.laws else jnp.zeros(d, bool),
+        clump_pvalue=joint[d],
+        region=_region(state, observed, ready.order, pvalues, pairs, pair_pvalues),
+        x_scores=jnp.zeros_like(scores).at[ready.order].add(scores * observed.present),
+        y_scores=None,
     )
 
-    def unless_finite(field: Array) -> Array:
+    def unless_valid(field: Array) -> Array:
         floating = jnp.issubdtype(field.dtype, jnp.floating)
-        return jnp.where(plan.finite, field, jnp.nan) if floating else field
+        return jnp.where(measured.valid, field, jnp.nan) if floating else field
 
-    return jax.tree.map(unless_finite, found)
+    return jax.tree.map(unless_valid, found)
+
+
+def _adjusted(scores: Array, used: Any) -> tuple[Array, Array]:
+    """The step-down p-values of (labellings, hypotheses) scores, and their order."""
+    ranking = jnp.argsort(-scores[0])
+    errors = TIE * jnp.maximum(jnp.abs(scores[0, ranking]), 1)
+    pvalues = step_down(scores[:, ranking], errors, used)
+    return pvalues.at[ranking].set(pvalues), ranking
+
+
+def _pairs(
+    state: State, observed: Labellings, margins: Margins, pvalues: Array, largest: Any, used: Any
+) -> tuple[Array, Array, Array]:
+    """The leading pairs, their p-values and their correlations.
+
+    Pooled ranks make the labellings alike, but a changed column bends them. Ranks within each
+    sample ignore such a change. So a pair counts only as far as it has changed in both.
+    """
+    if state.correlated is None:
+        return jnp.zeros((0, 2), jnp.int32), jnp.zeros(0), jnp.zeros((0, 2))
+    by_pooled, _ = state.correlated.observed_changes(observed)
+    by_own, correlations = Correlated.of(margins.own_normal.T, observed).observed_changes(observed)
+    # No ranks undo a change in ties, which weaken a correlation by themselves.
+    comparable = ~(margins.tied & (pvalues <= LEVEL))
+    z = jnp.minimum(jnp.minimum(by_pooled, by_own), largest[0]) * comparable * comparable[:, None]
+    every = np.transpose(np.triu_indices(len(z), 1)).astype(np.int32)
+    # If later slices fuse into a top_k, XLA falls back on sorting every pair.
+    z, places = jax.lax.optimization_barrier(jax.lax.top_k(z[*every.T], min(REPORTED_PAIRS, len(every))))
+    pairs = jnp.asarray(every)[places]
+    return pairs, single_step(largest, z, 10 * TIE * jnp.maximum(z, 1), used), correlations[:, *pairs.T].T
+
+
+def _region(
+    state: State, observed: Labellings, order: Array, pvalues: Array, pairs: Array, pair_pvalues: Array
+) -> Region:
+    """Bounds on unchanged columns would only fit noise, so there are none."""
+    least = pvalues.at[pairs].min(pair_pvalues[:, None] * 1.0 - 1e-7)
+    least = jnp.where(state.columns.is_category, 1, least)
+    chosen = jnp.argsort(least)[:REGION_COLUMNS]
+    columns, cells = jax.tree.map(lambda field: field[..., chosen], (state.columns, state.cells))
+    lower, upper, inside = find_region(columns.uniform(cells), cells.gaps, least[chosen] <= LEVEL, observed)
+    none, in_x, sizes = jnp.full(len(least), -1), observed.labels[:, 0], observed.sizes()
+    lower, upper = (none.at[chosen].set(jnp.where(rows < 0, -1, order[rows])) for rows in (lower, upper))
+    x_share, y_share = (inside & in_x).sum() / sizes.n[0], (inside & ~in_x & observed.present).sum() / sizes.m[0]
+    return Region(lower, upper, x_share, y_share)

@@ -1,19 +1,25 @@
 """What `explain` returns."""
 
-from typing import Any
+import textwrap
+from typing import Any, Literal
 
 import numpy as np
 from jax import Array
 
+from jts.analyses.explanation.rows import stray_rows
+from jts.analyses.explanation.words import Column, describe, readable, show_value
+from jts.numerics.checks import check_between, check_choice
 from jts.numerics.frozen import Frozen, static
-from jts.resampling.result import is_concrete
+from jts.resampling.result import WHY_INVALID, WIDTH, Noted, is_concrete
 
-SHOWN = 8
+ALL_SHOWN, SHOWN, SHOWN_PAIRS = 20, 10, 4
 LEVEL = 0.05
 
 
 class Region(Frozen):
     """The box lower <= row <= upper. Its shares flatter it a little, since it was chosen for them.
+
+    It is bounded only on columns of numbers that changed, or whose correlation did.
 
     Attributes:
         lower, upper: one for each column, infinite where there is no bound; times in nanoseconds.
@@ -24,26 +30,23 @@ class Region(Frozen):
     upper: Any
     x_share: Array
     y_share: Array
-    columns: tuple[Any, ...] = static()
-    time_types: tuple[Any, ...] | None = static()
+    columns: tuple[Any, ...] = static(default=())
+    time_types: tuple[Any, ...] | None = static(default=None)
+    levels: tuple[Any, ...] = static(default=())
+
+    def time_type(self, column: int) -> Any:
+        return self.time_types and self.time_types[column]
 
     @property
     def bounds(self) -> dict[Any, tuple[Any, Any]]:
         """(lower, upper) for each bounded column, with None for an open end and times as times."""
-
-        def readable(value: float, dtype: Any) -> Any:
-            if not np.isfinite(value):
-                return None
-            if dtype is None:
-                return value
-            return np.int64(round(value / 1000)).astype(f"{dtype.kind}8[us]")
-
-        types = self.time_types or (None,) * len(self.columns)
-        ends = zip(self.columns, self.lower.tolist(), self.upper.tolist(), types, strict=True)
+        ends = np.stack([self.lower, self.upper], axis=1)
         return {
-            name: (readable(low, dtype), readable(high, dtype))
-            for name, low, high, dtype in ends
-            if np.isfinite([low, high]).any()
+            self.columns[j]: tuple(
+                readable(end, self.time_type(j), self.levels[j]) if np.isfinite(end) else None
+                for end in ends[j].tolist()
+            )
+            for j in np.flatnonzero(np.isfinite(ends).any(axis=1))
         }
 
     def __repr__(self) -> str:
@@ -52,28 +55,35 @@ class Region(Frozen):
         terms = []
         for name, (low, high) in self.bounds.items():
             if low is None or high is None:
-                relation = f"<= {_number(high)}" if low is None else f">= {_number(low)}"
-                terms.append(f"{_name(name)} {relation}")
+                relation = f"<= {show_value(high)}" if low is None else f">= {show_value(low)}"
+                terms.append(f"{column_name(name)} {relation}")
             else:
-                terms.append(f"{_number(low)} <= {_name(name)} <= {_number(high)}")
+                terms.append(f"{show_value(low)} <= {column_name(name)} <= {show_value(high)}")
         if not terms:
             return "no region stands out"
         return f"{' and '.join(terms)} holds {self.x_share:.1%} of x and {self.y_share:.1%} of y"
 
 
-class Explanation(Frozen):
+class Explanation(Noted):
     """Where two samples differ. Arrays over columns follow `columns`, which is in the given order.
+
+    It keeps the samples, to describe and to draw them.
 
     Attributes:
         columns: the names of a frame's columns, or the numbers of an array's.
         pvalues: for each column, adjusted over all columns.
         ranking: the columns' positions, strongest evidence first.
-        effect_sizes: each column's Kolmogorov-Smirnov distance.
-        shifts: the mean of y less the mean of x, in pooled standard deviations.
+        effect_sizes: each column's Kolmogorov-Smirnov distance, or a category's total variation.
+        shifts: the mean of y less the mean of x, in pooled standard deviations. NaN for a category.
         spread_ratios: the standard deviation of y over that of x.
+        gap_rates: (d, 2), the share of gaps in x and in y.
         pair_indices: (k, 2) positions of up to 100 pairs, strongest first; `pairs` has the names.
         pair_pvalues: for each of those, adjusted over all pairs.
         pair_correlations: (k, 2), the correlation of the pair's normal scores in x and in y.
+        relation_pvalues: for each column, of a change in how it fits the rest of its row.
+        miscalibrated: whether a shift or a factor in this column, and in no other, accounts for
+            most of a broken law among the columns.
+        clump_pvalue: of a tight group of rows in one sample, adjusted with the relations.
         region: where the gap between the samples' shares is largest.
         x_scores, y_scores: for each row; positive if it is typical of x, and negative if of y.
     """
@@ -84,57 +94,136 @@ class Explanation(Frozen):
     effect_sizes: Array
     shifts: Array
     spread_ratios: Array
+    gap_rates: Array
     pair_indices: Array
     pair_pvalues: Array
     pair_correlations: Array
+    relation_pvalues: Array
+    relation_evidence: Array
+    miscalibrated: Array
+    clump_pvalue: Array
     region: Region
     x_scores: Array
-    y_scores: Array
+    y_scores: Any
+    data: Any = None
+    categories: tuple[int, ...] = static(default=())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        invalid = is_concrete(self.pvalues) and np.isnan(self.pvalues).any()
+        return self.remarks + (WHY_INVALID,) * bool(invalid)
 
     @property
     def pairs(self) -> list[tuple[Any, Any]]:
         return [(self.columns[i], self.columns[j]) for i, j in self.pair_indices.tolist()]
 
     def changed(self, alpha: float = LEVEL) -> list[Any]:
-        """The names of the columns with adjusted p <= alpha, strongest first."""
+        """The names of the columns that differ at this level, strongest first."""
+        return [self.columns[j] for j in self.changed_positions(alpha)]
+
+    def changed_positions(self, alpha: float = LEVEL) -> list[int]:
+        pvalues, by_law = np.asarray(self.pvalues), self._by_law(alpha)
+        return [j for j in self.ranking.tolist() if pvalues[j] <= alpha or by_law[j]]
+
+    def _by_law(self, alpha: float) -> np.ndarray:
+        return np.asarray(self.miscalibrated) & (np.asarray(self.relation_pvalues) <= alpha)
+
+    def broken(self, alpha: float = LEVEL) -> list[Any]:
+        """The names of the columns whose relation to the others differs, strongest first."""
+        order = np.lexsort((-np.asarray(self.relation_evidence), ~np.asarray(self.miscalibrated)))
+        pvalues = np.asarray(self.relation_pvalues)
+        return [self.columns[j] for j in order if pvalues[j] <= alpha]
+
+    def top_rows(self, sample: Literal["x", "y"] = "y", *, fdr: float = 0.1) -> np.ndarray:
+        """The positions of this sample's rows that do not belong to the other, strangest first.
+
+        On average, about `fdr` of them at most are rows that do belong. It takes 1 / `fdr` such
+        rows to find any, and more if the other sample is the smaller.
+        """
+        check_choice("sample", sample, "x", "y")
+        check_between("fdr", fdr, 0, 1)
+        of_x, of_y = np.asarray(self.x_scores), np.asarray(self.y_scores)
+        return stray_rows(of_x, of_y, fdr) if sample == "x" else stray_rows(-of_y, -of_x, fdr)
+
+    def column(self, position: int) -> Column:
+        """One column of both samples."""
+        (x, x_gaps), (y, y_gaps) = self.values(position)
+        gaps = int(x_gaps.sum()), int(y_gaps.sum())
+        kind = self.region.levels[position], position in self.categories, self.region.time_type(position)
+        return Column(self.columns[position], x[~x_gaps], y[~y_gaps], gaps, *kind)
+
+    def values(self, position: int) -> list[tuple[np.ndarray, np.ndarray]]:
+        """For x and for y, one column as floats, and where it has gaps."""
+        found = []
+        for blocks, gaps in self.data:
+            block, at = (blocks[0], position) if len(blocks) == 1 else (blocks[position], 0)
+            values = np.asarray(block)[:, at].astype(float)
+            found.append((values, np.zeros(len(values), bool) if gaps is None else gaps[:, position]))
+        return found
+
+    def findings(self, alpha: float = LEVEL, most: int | None = None) -> dict[Any, str]:
+        """How each changed column differs, in plain words, strongest first."""
         pvalues = np.asarray(self.pvalues)
-        return [self.columns[j] for j in self.ranking.tolist() if pvalues[j] <= alpha]
+        by_law = "off by a shift or a factor, which breaks a law that ties it to other columns"
+        return {
+            self.columns[j]: describe(self.column(j)) if pvalues[j] <= alpha else by_law
+            for j in self.changed_positions(alpha)[:most]
+        }
 
     def __repr__(self) -> str:
         if not is_concrete(self.pvalues) or self.pvalues.ndim != 1:
             return f"Explanation(pvalues={self.pvalues!r})"
-        changed = len(self.changed())
-        fields = np.array([self.pvalues, self.effect_sizes, self.shifts, self.spread_ratios]).T
-        table = [("column", "adjusted p", "KS", "shift (sd)", "sd ratio")] + [
-            (_name(self.columns[j]), *map(format, fields[j], (".2g", ".2f", "+.2f", ".2f")))
-            for j in self.ranking[: min(max(changed, 3), SHOWN)].tolist()
+        return self._with_notes([*self._column_lines(), *self._joint_lines()])
+
+    def _column_lines(self) -> list[str]:
+        changed, d = self.changed_positions(), len(self.columns)
+        order = list(dict.fromkeys([*changed, *self.ranking.tolist()]))
+        shown = order if d <= ALL_SHOWN else order[: min(max(len(changed), 3), SHOWN)]
+        pvalues = np.where(self._by_law(LEVEL), np.fmin(self.pvalues, self.relation_pvalues), self.pvalues)
+        fields = np.array([pvalues, self.effect_sizes, self.shifts, self.spread_ratios]).T
+        table = [("column", "adjusted p", "distance", "shift (sd)", "sd ratio")] + [
+            (column_name(self.columns[j]), *map(_cell, fields[j], (".2g", ".2f", "+.2f", ".2f")))
+            for j in shown
         ]
-        lines = [f"{changed} of {len(self.columns)} columns differ at {LEVEL}", *_aligned(table)]
+        words = ["how", *self.findings(most=len(shown)).values(), *[""] * len(shown)]
+        lines = [f"{line}  {how}".rstrip() for line, how in zip(_aligned(table), words, strict=False)]
+        rest = [f"  and {d - len(shown):,} more columns"] * (len(shown) < d)
+        return [f"{len(changed)} of {d} columns differ at {LEVEL}", *lines, *rest]
+
+    def _joint_lines(self) -> list[str]:
+        each = zip(self.pairs, self.pair_pvalues.tolist(), self.pair_correlations.tolist(), strict=True)
         pairs = [
-            (" & ".join(map(_name, pair)), f"{p:.2g}", f"{in_x:+.2f}", f"{in_y:+.2f}")
-            for pair, p, (in_x, in_y) in zip(
-                self.pairs, self.pair_pvalues.tolist(), self.pair_correlations.tolist(), strict=True
-            )
+            (" & ".join(map(column_name, pair)), f"{p:.2g}", f"{in_x:+.2f}", f"{in_y:+.2f}")
+            for pair, p, (in_x, in_y) in each
             if p <= LEVEL
         ]
+        lines = [f"No correlation differs at {LEVEL}"] * bool(self.pairs and not pairs)
         if pairs:
-            table = [("pair", "adjusted p", "in x", "in y"), *pairs[: SHOWN // 2]]
-            lines += ["Strongest changes in correlation", *_aligned(table)]
-        elif self.pairs:
-            lines.append(f"No correlation differs at {LEVEL}")
-        return "\n".join([*lines, f"Largest gap: {self.region}"])
+            table = [("pair", "adjusted p", "in x", "in y"), *pairs[:SHOWN_PAIRS]]
+            lines = ["Strongest changes in correlation", *_aligned(table)]
+        if broken := self.broken():
+            names = ", ".join(map(column_name, broken[:SHOWN])) + ", ..." * (len(broken) > SHOWN)
+            cause = " A changed column can cause this by itself." * bool(self.changed())
+            lines.append(f"The relation to the other columns broke for: {names}.{cause}")
+        if self.clump_pvalue <= LEVEL and not self.changed():
+            lines.append("One sample has a tight group of rows that the other lacks.")
+        if self.region.bounds:
+            lines.append(f"Largest gap: {self.region}")
+        if self.changed() or pairs or broken or self.clump_pvalue <= LEVEL:
+            lines += [
+                f'{len(rows):,} rows of {name} stand out; top_rows("{name}") has them.'
+                for name in ("x", "y")
+                if len(rows := self.top_rows(name))  # type: ignore[arg-type]
+            ]
+        return [line if line[0] == " " else textwrap.fill(line, WIDTH, subsequent_indent="  ") for line in lines]
 
 
-def _name(column: Any) -> str:
+def column_name(column: Any) -> str:
     return f"column {column}" if isinstance(column, int) else str(column)
 
 
-def _number(value: Any) -> str:
-    if isinstance(value, np.datetime64):
-        return str(np.datetime_as_string(value, unit="auto"))
-    if isinstance(value, np.timedelta64):
-        return str(value.item())
-    return f"{value:.6g}" if abs(value) < 1e4 else f"{value:.13g}"
+def _cell(value: float, form: str) -> str:
+    return "" if np.isnan(value) else format(value, form)
 
 
 def _aligned(table: list[Any]) -> list[str]:

@@ -1,0 +1,119 @@
+"""What `explain` measures for each labelling: a score for every column, relation and pair."""
+
+from typing import Any, NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jts.analyses.explanation import pairs
+from jts.numerics.frozen import derived
+from jts.numerics.memory import SHARING_TILES
+from jts.resampling.features import Gaps, feature_gaps
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import Layout, MassStatistic, Padding, Statistic
+from jts.statistics.default.columns import READS, Cells, Columns
+from jts.statistics.default.evidence import either, one_change
+from jts.statistics.default.laws import Laws
+from jts.statistics.default.partitions import even_cells, most_cells, partition_evidence
+from jts.statistics.default.parts import Clump, Relations, Surprise
+from jts.statistics.default.parts.one_column import column_evidence
+from jts.statistics.default.statistic import MAX_VALUES
+from jts.statistics.default.table import NARROW, Table
+
+JOINT_PARTS = (Surprise(), Relations(), Clump())
+IN_A_LAW = 0.01  # the share of a law's loadings from which a column takes part in it
+
+
+class State(NamedTuple):
+    columns: Columns
+    pool: Pool  # of the cells, and of each joint part's rows
+    partitions: Array  # (fine columns, rows)
+    correlated: pairs.Correlated | None
+    models: list[Any]  # of the joint parts
+    laws: Laws | None
+
+    @property
+    def cells(self) -> Cells:
+        return self.pool.rows[0]
+
+
+class Evidence(NamedTuple):
+    """Log Bayes factors, with the labellings on the last axis."""
+
+    columns: Array
+    relations: Array  # of each column to the others, then of a clump; none in a wide table
+    gaps: dict[str, Gaps]
+
+
+class Findings(MassStatistic):
+    reads = READS
+    batching = SHARING_TILES
+    width: int = derived(0, fixed=True)
+    categories: tuple[int, ...] = derived((), fixed=True)
+
+    @property
+    def name(self) -> str:
+        return "explain"
+
+    @property
+    def padding(self) -> Padding:
+        return "always"
+
+    @property
+    def joint_parts(self) -> tuple[Any, ...]:
+        return JOINT_PARTS if 1 < self.width <= NARROW else ()
+
+    @property
+    def fine_columns(self) -> np.ndarray:
+        """Those that are also cut into small cells."""
+        return np.array(range(self.width) if self.width <= NARROW else self.categories, int)
+
+    def bind(self, layout: Layout) -> Statistic:
+        layout.limit(self, "rows", MAX_VALUES // layout.columns, "a subsample, or fewer columns")
+        return self.updated(width=layout.columns, categories=layout.categories)
+
+    def set_up(self, key: Array, pool: Pool) -> State:
+        table = Table(key, pool, (self.width,), self.categories)
+        learnt = [part.learn(table) for part in self.joint_parts]
+        correlated = None
+        if 1 < self.width <= pairs.MAX_COLUMNS:
+            correlated = pairs.Correlated.of(table.normal * ~table.columns.is_category, pool)
+        return State(
+            table.columns,
+            pool.updated(rows=[table.cells, *(own.rows for own in learnt)]),
+            even_cells(pool.rows[0][:, self.fine_columns], pool).T,
+            correlated,
+            [own.model for own in learnt],
+            table.laws if learnt else None,
+        )
+
+    def features(self, state: State, rows: list[Any]) -> dict[str, Array]:
+        features = {"columns": state.columns(rows[0])}
+        for part, model, own in zip(self.joint_parts, state.models, rows[1:], strict=True):
+            features |= part.features(model, own)
+        return features
+
+    def evidence(self, state: State, labellings: Labellings) -> Evidence:
+        gaps = feature_gaps(lambda rows: self.features(state, rows), state.pool, labellings)
+        columns = column_evidence(state.columns, gaps["columns"].z)
+        if len(self.fine_columns):
+            n_cells = most_cells(labellings.capacity)
+            fine = partition_evidence(state.partitions, n_cells, labellings, state.pool.pilot)
+            # It is a largest likelihood ratio, so it pays for its one free number.
+            columns = columns.at[self.fine_columns].set(jnp.logaddexp(columns[self.fine_columns], fine - 2))
+        if state.laws is None:
+            return Evidence(columns, columns[:0], gaps)
+        surprise = one_change(gaps["surprise"].z[:, 2:])
+        loadings = (state.laws.loadings**2).sum(axis=0)
+        in_law = (loadings > IN_A_LAW * loadings.sum(axis=0)).T[..., None]
+        by_laws = jnp.where(in_law, one_change(gaps["relations"].z)[:, :, None], -jnp.inf)
+        relations = either(*(logs.reshape(-1, columns.size) for logs in (surprise, by_laws)))
+        odds = state.models[-1][-1]
+        clump = Clump().score(state.models[-1], gaps, labellings) - either(odds) + np.log(self.width)
+        return Evidence(columns, jnp.vstack([relations.reshape(columns.shape), clump]), gaps)
+
+    def measure(self, state: State, labellings: Labellings) -> tuple[Array, Array, Array | None]:
+        columns, relations, _ = self.evidence(state, labellings)
+        return columns.T, relations.T, state.correlated and state.correlated.largest_change(labellings)

@@ -1,0 +1,73 @@
+"""What the observed samples look like, a column at a time."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jts.numerics.device import running_sum
+from jts.numerics.products import add_by_place
+from jts.numerics.tiles import map_tiles, tile_rows
+from jts.resampling.labellings import Labellings
+from jts.statistics.default.columns import Cells, Columns, normal_scores
+
+HEAVY_TIE = 0.01  # of a sample's rows
+
+
+class Margins(NamedTuple):
+    """One entry for each column. Gaps count only in `gap_rates`, and in a category's distance."""
+
+    distances: Array  # Kolmogorov-Smirnov, or total variation for a category
+    shifts: Array
+    spread_ratios: Array
+    gap_rates: Array  # (d, 2)
+    tied: Array  # whether either sample has a heavy tie, or gaps
+    own_normal: Array  # (d, rows): normal scores of the ranks within a row's own sample
+
+
+def margins_of(columns: Columns, cells: Cells, observed: Labellings) -> Margins:
+    in_x = observed.labels[:, 0]
+    sides = jnp.stack([in_x, observed.present & ~in_x], axis=1)
+
+    def of_column(cells: Cells, is_category: Array) -> Margins:
+        counted = sides & (is_category | ~cells.gaps)[:, None]
+        ties = add_by_place(counted.astype(jnp.int32), cells.ranks, len(sides))
+        sizes, through = ties.sum(axis=0), running_sum(ties)
+        shares, below = ties / jnp.maximum(sizes, 1), through / jnp.maximum(sizes, 1)
+        distance = jnp.where(is_category, jnp.abs(jnp.diff(shares)).sum() / 2, jnp.abs(jnp.diff(below)).max())
+        uniform = (below - shares / 2)[cells.ranks, (~in_x).astype(int)]
+        is_number = ~is_category & (sizes > 0).all()
+        shift, ratio = _moments(cells.values, counted)
+        gap_rates = (sides & cells.gaps[:, None]).sum(axis=0) / sides.sum(axis=0)
+        return Margins(
+            jnp.where((sizes > 0).all(), distance, jnp.nan),
+            jnp.where(is_number, shift, jnp.nan),
+            jnp.where(is_number, ratio, jnp.nan),
+            gap_rates,
+            ((ties > 1) & (shares > HEAVY_TIE)).any() | (gap_rates > 0).any(),
+            jnp.where(counted.any(axis=1) & is_number, normal_scores(uniform), 0),
+        )
+
+    def of_columns(places: Array) -> Margins:
+        own = jax.tree.map(lambda field: field[:, places], cells)
+        return jax.vmap(of_column, (1, 0))(own, columns.is_category[places])
+
+    d = cells.ranks.shape[1]
+    return map_tiles(of_columns, jnp.arange(d), tile_rows(len(sides), d))
+
+
+def _moments(values: Array, counted: Array) -> tuple[Array, Array]:
+    """The shift in pooled sd, and the ratio of the sds, from (rows, 2) masks of the samples."""
+    values, sizes = values[:, None], jnp.maximum(counted.sum(axis=0), 1)
+    # From its own lowest value and on its own scale, a constant sample is exactly 0.
+    low = jnp.where(counted, values, jnp.inf).min(axis=0)
+    above = jnp.where(counted, values - low, 0)
+    span = above.max(axis=0)
+    above /= jnp.where(span > 0, span, 1)
+    mean = above.sum(axis=0) / sizes
+    spread = jnp.sqrt((counted * (above - mean) ** 2).sum(axis=0) / sizes) * span
+    gap, shares = jnp.diff(low)[0] + jnp.diff(mean * span)[0], sizes / sizes.sum()
+    pooled = jnp.hypot(jnp.hypot(*(spread * shares**0.5)), gap * shares.prod() ** 0.5)
+    ratio = jnp.where(spread[0] == spread[1], 1, spread[1] / spread[0])
+    return jnp.where(gap == 0, 0, gap / pooled), ratio

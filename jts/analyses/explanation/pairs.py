@@ -1,0 +1,101 @@
+"""Changes in the correlation of every pair of columns.
+
+Pair (k, j) is column j with column j + k + 1, counted round. For each k the products are then one
+elementwise step, and their gaps one matrix product.
+"""
+
+from typing import NamedTuple
+
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+
+from jts.numerics.products import matmul
+from jts.numerics.tiles import map_tiles, sum_over_rows, tile_rows
+from jts.resampling.features import inverse_root
+from jts.resampling.labellings import Labellings, Masses
+
+MAX_COLUMNS = 512
+LEAST_VARIANCE = 1e-4  # a column that is constant within a sample has no correlation there
+ROWS_AT_ONCE = 1024
+
+
+class Correlated(NamedTuple):
+    """Columns whose correlations are compared."""
+
+    scores: Array  # (rows, d), standardised over the real rows, and 0 on padding
+    pooled: Array  # (d, d) correlations
+    noise: Array  # (d, d): the variance of Fisher's z times the rows, which is 1 if Gaussian
+
+    @classmethod
+    def of(cls, scores: Array, labellings: Labellings) -> "Correlated":
+        real = labellings.present.astype(scores.dtype)
+        scores = (scores - matmul(real, scores) / labellings.count) * real[:, None]
+        variances = (scores**2).sum(axis=0) / labellings.count
+        scores *= inverse_root(jnp.where(variances > 1e-8, variances, 0))
+
+        def moments(rows: Array, real: Array) -> Array:
+            powers = jnp.stack([rows, rows**2, rows**3]) * real[:, None]
+            return matmul(powers.mT, jnp.stack([rows, rows**2, rows]))
+
+        sums = sum_over_rows(moments, scores, real, 6 * scores.shape[1], labellings.count)
+        r, both, skewed = sums / labellings.count
+        # The delta method, so that skewed or discrete pairs do not drown out the others.
+        fourth = jnp.diagonal(both)
+        variance = both - r * (skewed + skewed.T) + r**2 / 4 * (fourth + fourth[:, None] + 2 * both)
+        return cls(scores, r, jnp.maximum(variance / jnp.maximum(1 - r**2, 1e-3) ** 2, 1))
+
+    def largest_change(self, labellings: Labellings) -> Array:
+        """The (batch,) largest z-score over all pairs."""
+        d = self.scores.shape[1]
+        margins, column = self._margins(labellings), jnp.arange(d)
+
+        def at_offsets(offsets: Array) -> Array:
+            others = (column + offsets[:, None]) % d
+            return self._changes(labellings, margins, others)[0].max(axis=1)
+
+        size = tile_rows(d * ROWS_AT_ONCE, d // 2)
+        return map_tiles(at_offsets, jnp.arange(1, d // 2 + 1), size).max(axis=0)
+
+    def observed_changes(self, observed: Labellings) -> tuple[Array, Array]:
+        """The (d, d) z-scores of one labelling, and the (2, d, d) correlations in x and in y."""
+        gaps = matmul(self.scores.T * observed.masses(self.scores.dtype)[:, 0], self.scores)
+        others = np.tile(np.arange(len(gaps))[:, None], len(gaps))
+        z, r = self._from_gaps(observed, self._margins(observed), others, gaps[..., None])
+        return z[..., 0], r[..., 0]
+
+    def _margins(self, labellings: Labellings) -> tuple[Array, Array]:
+        """Each sample's means and 1 / sd, (2, d, batch)."""
+        gaps, lean = labellings.gaps(self.scores, lambda rows: jnp.hstack([rows, rows**2])), _lean(labellings)
+        mean, square = jnp.split(lean[:, None] * gaps, 2, axis=1)
+        variance = jnp.diagonal(self.pooled)[:, None] + square - mean**2
+        return mean, inverse_root(jnp.where(variance > LEAST_VARIANCE, variance, 0))
+
+    def _changes(self, labellings: Labellings, margins: tuple[Array, Array], others: Array) -> tuple[Array, Array]:
+        d, sizes = self.scores.shape[1], labellings.sizes(self.scores.dtype)
+
+        def sums(rows: Array, masses: Masses) -> Array:
+            twice = jnp.tile(rows.T, (2, 1))
+            turned = jnp.stack([lax.dynamic_slice_in_dim(twice, k, d) for k in others[:, 0]])
+            return masses.product(lax.collapse(turned * rows.T, 0, 2), sizes)
+
+        gaps = sum_over_rows(sums, self.scores, labellings.packed(), others.size, labellings.count)
+        return self._from_gaps(labellings, margins, others, gaps.reshape(*others.shape, -1))
+
+    def _from_gaps(
+        self, labellings: Labellings, margins: tuple[Array, Array], others: Array, gaps: Array
+    ) -> tuple[Array, Array]:
+        """Column j is paired with others[k, j], and `gaps` are those of their products."""
+        (mean, scale), column = margins, jnp.arange(others.shape[1])
+        products = self.pooled[others, column, None] + _lean(labellings)[:, None, None] * gaps
+        scales = scale[:, others] * scale[:, None]
+        r = jnp.clip((products - mean[:, others] * mean[:, None]) * scales, -0.999, 0.999)
+        fisher = jnp.log((1 + r[1]) * (1 - r[0]) / ((1 - r[1]) * (1 + r[0]))) / 2
+        z = jnp.abs(fisher) * jnp.sqrt(labellings.sizes().harmonic / self.noise[others, column, None])
+        return jnp.where((scales > 0).all(axis=0), z, 0), r
+
+
+def _lean(labellings: Labellings) -> Array:
+    """(2, batch): times a gap, how far each sample's mean is from the pooled one."""
+    sizes = labellings.sizes()
+    return jnp.stack([sizes.m, -sizes.n]) / sizes.total
