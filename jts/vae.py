@@ -6,10 +6,11 @@ from jts.statistics.vae.fitted import FittedVAE, fit
 from jts.statistics.vae.likelihoods import (
     Bernoulli,
     Gaussian,
+    Law,
     bernoulli_divergence,
     gaussian_divergence,
 )
-from jts.statistics.vae.refits import divergence_samples
+from jts.statistics.vae.refits import RefitDivergence, divergence_samples
 from jts.statistics.vae.settings import VAE
 
 __all__ = [
@@ -18,6 +19,8 @@ __all__ = [
     "Bernoulli",
     "FittedVAE",
     "Gaussian",
+    "Law",
+    "RefitDivergence",
     "VAEDivergence",
     "bernoulli_divergence",
     "divergence_samples",

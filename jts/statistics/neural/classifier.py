@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import jax
@@ -12,34 +11,40 @@ import optax
 from jax import Array
 from jax.typing import ArrayLike
 
+from jts.inputs.notes import notes_on
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import SampleLike, read_samples
+from jts.numerics.brief import brief
 from jts.numerics.checks import check_between, check_choice, check_count
-from jts.numerics.frozen import is_traced, static
+from jts.numerics.device import beside_the_data
+from jts.numerics.frozen import derived, is_traced, static
 from jts.numerics.keys import check_key
+from jts.numerics.programs import compiled, trimmed
+from jts.numerics.tiles import Count
 from jts.resampling.designs import Design
-from jts.resampling.engine import Plan, plan_test
-from jts.resampling.statistic import Layout, Statistic, Trained, set_up
-from jts.statistics.neural.curves import TrainingCurves, run_curves
-from jts.statistics.neural.ensemble import FOLDS, Ensemble, Recipe, fit_ensemble
-from jts.statistics.neural.networks import (
-    LOSSES,
-    PRODUCT_NETWORK,
-    Network,
-    init_and_apply,
-    symmetric_network,
-)
-from jts.statistics.neural.witness import ScoreGap, Witness
+from jts.resampling.engine import prepare, relabelling
+from jts.resampling.jobs import run
+from jts.resampling.labellings import Labellings
+from jts.resampling.plan import Plan, plan_test
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import Layout, MassTrained, Statistic
+from jts.statistics.neural.adapter import Network, checked_network
+from jts.statistics.neural.curves import EpochGaps, TrainingCurves, curves_of
+from jts.statistics.neural.ensemble import Ensemble, Recipe, fit_ensemble
+from jts.statistics.neural.folds import FOLDS
+from jts.statistics.neural.networks import LOSSES, PRODUCT_NETWORK, symmetric_network
+from jts.statistics.neural.pairs import pull_apart
+from jts.statistics.neural.witness import WHY_DIVERGED, ScoreGap, Witness
 
 LEAST_ROWS = 4
 MAX_COLUMNS = 100_000
 RATE, OWN_NETWORK_RATE = 0.05, 0.003
 PENALTIES = (0.0, 0.025)
 STEPS, FULL_STEPS_COLUMNS = 320, 256
-MOST_EPOCHS = 80
+LEAST_EPOCHS, MOST_EPOCHS = 4, 80
 
 
-class Classifier(Trained):
+class Classifier(MassTrained):
     """mean f(x) - mean f(y) on held-out rows, for a network f trained on the other rows.
 
     The loss is (mean_x (f - 1)^2 + mean_y (f + 1)^2) / 2, whose minimiser is (p - q) / (p + q).
@@ -48,8 +53,8 @@ class Classifier(Trained):
     columns, and a permutation costs one addition for each held-out row.
 
     Args:
-        network: a Flax Linen module, or a pair `(init(key, rows), apply(params, rows))`, that
-            gives one score a row. It gets rows in their own shape.
+        network: a Flax module, or a pair `(init(key, rows), apply(params, rows))`, that gives one
+            score a row. It gets rows in their own shape. A module may use dropout and batch norm.
         loss: "squared", or "logit" for cross-entropy, whose minimiser is log(p / q).
         optimiser: a function of the learning rate, such as `optax.sgd`, or a built optimiser.
         learning_rate: 0.05 by default, or 0.003 for your own network.
@@ -73,6 +78,8 @@ class Classifier(Trained):
     True
     """
 
+    why_nan = WHY_DIVERGED
+
     network: Network = static(default=None)
     loss: Literal["squared", "logit"] = static(default="squared")
     optimiser: Callable[[Any], Any] | optax.GradientTransformation = static(default=optax.adam)
@@ -85,6 +92,7 @@ class Classifier(Trained):
     validate: bool = static(default=True)
     standardise: bool = static(default=True)
     screen: bool = static(default=True)
+    pulls_apart: bool = derived(False, fixed=True)
 
     def __post_init__(self) -> None:
         check_choice("loss", self.loss, *LOSSES)
@@ -93,7 +101,7 @@ class Classifier(Trained):
             if getattr(self, name) is not None:
                 check_count(name, getattr(self, name), most=most)
         if self.network is not None:
-            init_and_apply(self.network)
+            vars(self).update(network=checked_network("network", self.network))
         if self.learning_rate is not None:
             check_between("learning_rate", self.learning_rate)
         if self.penalties is not None:
@@ -103,7 +111,7 @@ class Classifier(Trained):
         if not self.validate and max(self.members or 1, n_penalties) > 1:
             raise ValueError(
                 f"validate=False trains one network, so it cannot have members={self.members} and "
-                f"penalties={self.penalties}. Give at most one of each."
+                f"{n_penalties} penalties. Give at most one of each."
             )
 
     @classmethod
@@ -120,16 +128,20 @@ class Classifier(Trained):
             standardise=False,
         )
 
+    @beside_the_data
     def fit(
         self, key: Array, x: SampleLike, y: SampleLike, *, design: Design | None = None
     ) -> Witness:
         """The witness that a test with this key and design uses. Call it to score new rows."""
         samples = read_samples({"x": x, "y": y})
-        plan = plan_test(samples, self, n_permutations=1, design=design)
-        ensemble = _fit(check_key(key), plan)
-        offset = pool_samples(samples, self.reads).offset if self.standardise else None
-        return Witness(ensemble, offset, samples[0].header)
+        ensemble = _fit(plan_test(check_key(key), samples, self, design)[0])
+        witness = Witness(ensemble, None, None, samples[0].header, remarks=notes_on(samples))
+        if not self.standardise:
+            return witness
+        views = pool_samples(samples, self.reads)
+        return witness.updated(offset=views.offset, unit=views.unit)
 
+    @beside_the_data
     def curves(
         self,
         key: Array,
@@ -143,36 +155,49 @@ class Classifier(Trained):
         """The test and the losses after every epoch of the run that a test with this key makes."""
         check_between("alpha", alpha, 0, 1)
         samples = read_samples({"x": x, "y": y})
-        plan = plan_test(samples, self, n_permutations=n_permutations, design=design)
-        spent = self.training_rows(plan.layout)
-        recipe = self._recipe(sum(spent), plan.layout.columns)
-        return run_curves(check_key(key), plan, recipe, spent, alpha)
+        reduce = jax.tree_util.Partial(curves_of, alpha)
+        job = relabelling(
+            key, samples, _EveryEpoch(self), reduce, n_permutations=n_permutations, design=design
+        )
+        split, columns = job.plan.split, job.plan.layout.columns
+        assert split is not None
+        epochs = self._recipe(sum(split.spent), split.capacities[0], columns).epochs
+        curves = jax.tree.map(lambda curve: trimmed(curve, slice(int(epochs))), run(job))
+        return curves.updated(remarks=notes_on(samples))
 
     @property
     def reads(self) -> str:
-        return "centred" if self.standardise else "values"
+        return "unitless" if self.standardise else "values"
 
     def bind(self, layout: Layout) -> Statistic:
         layout.require_rows(self, LEAST_ROWS)
         if self.network is None:
             layout.limit(self, "columns", MAX_COLUMNS, "a network of your own, or Energy()")
-        return self
+        return self.updated(pulls_apart=layout.paired and self.standardise)
 
     def training_rows(self, layout: Layout) -> tuple[int, int]:
         n, m = (min(max(round(self.train_share * k), 2), k - 1) for k in (layout.n, layout.m))
         return n, m
 
-    def train(self, key: Array, rows: Array, labels: Array) -> Statistic:
-        return ScoreGap(fit_ensemble(key, self._recipe(len(rows), rows[0].size), rows, labels))
+    def learn(self, key: Array, pool: Pool, observed: Labellings) -> Statistic:
+        recipe, rows = self._lesson(pool)
+        return ScoreGap(fit_ensemble(key, recipe, rows, observed), self.pulls_apart)
 
-    def _recipe(self, rows: int, columns: int) -> Recipe:
+    def _lesson(self, pool: Pool) -> tuple[Recipe, Array]:
+        """How to train, and on what."""
+        recipe = self._recipe(pool.count, pool.capacity, pool.rows[0].size)
+        return recipe, (pull_apart(pool) if self.pulls_apart else pool).rows
+
+    def _recipe(self, count: Count, capacity: int, columns: int) -> Recipe:
         built_in = self.network is None
         many = built_in and self.validate
         rate, penalties = (RATE if built_in else OWN_NETWORK_RATE), (PENALTIES if many else 0.0)
-        batch_size = self.batch_size or min(max(128, rows // 256), 1024)
+        batch_size = self.batch_size or min(max(128, capacity // 256), 1024)
         # Wide rows are fitted in fewer steps, each of which costs more.
         steps = STEPS * min(1, math.sqrt(FULL_STEPS_COLUMNS / columns) if built_in else 1)
-        epochs = min(max(math.ceil(steps / math.ceil(rows / batch_size)), 4), MOST_EPOCHS)
+        xp: Any = jnp if is_traced(count) else np
+        batches = -(-count // batch_size)
+        epochs = xp.clip(-(-math.ceil(steps) // batches), LEAST_EPOCHS, MOST_EPOCHS)
         return Recipe(
             learning_rate=rate if self.learning_rate is None else self.learning_rate,
             penalties=penalties if self.penalties is None else self.penalties,
@@ -180,6 +205,7 @@ class Classifier(Trained):
             optimiser=self.optimiser,
             loss=self.loss,
             epochs=self.epochs or epochs,
+            most_epochs=self.epochs or MOST_EPOCHS,
             batch_size=batch_size,
             members=self.members or (FOLDS if many else 1),
             validate=self.validate,
@@ -188,28 +214,51 @@ class Classifier(Trained):
         )
 
 
+class _EveryEpoch(MassTrained):
+    """Trains as the classifier does, and leaves the witness of every epoch to be tested."""
+
+    classifier: Classifier
+
+    @property
+    def reads(self) -> str:
+        return self.classifier.reads
+
+    def bind(self, layout: Layout) -> Statistic:
+        return self.updated(classifier=self.classifier.bind(layout))
+
+    def training_rows(self, layout: Layout) -> tuple[int, int]:
+        return self.classifier.training_rows(layout)
+
+    def learn(self, key: Array, pool: Pool, observed: Labellings) -> Statistic:
+        recipe, rows = self.classifier._lesson(pool)
+        return EpochGaps.fit(key, recipe, rows, observed, self.classifier.pulls_apart)
+
+
 def _check_penalties(penalties: Any) -> None:
     if is_traced(penalties):
         return
     values = np.asarray(penalties)
     if not values.size or not np.all((values >= 0) & (values < 1)):
-        raise ValueError(f"penalties must be one or more numbers in [0, 1), not {penalties!r}.")
+        raise ValueError(
+            f"penalties must be one or more numbers in [0, 1), not {brief(penalties)}."
+        )
 
 
 def _check_optimiser(optimiser: Any, learning_rate: Any) -> None:
     built = isinstance(optimiser, optax.GradientTransformation)
     if not built and not callable(optimiser):
-        raise TypeError(f"optimiser must be like optax.sgd or optax.sgd(0.1), not {optimiser!r}.")
+        raise TypeError(
+            f"optimiser must be like optax.sgd or optax.sgd(0.1), not {brief(optimiser)}."
+        )
     if built and learning_rate is not None:
         raise ValueError(
-            f"learning_rate={learning_rate} cannot change an optimiser that is already built. "
-            "Leave it out, or pass a function of the rate, such as optimiser=optax.sgd."
+            "learning_rate cannot change an optimiser that is already built. Leave it out, or "
+            "pass a function of the rate, such as optimiser=optax.sgd."
         )
 
 
-@jax.jit
-def _fit(key: Array, plan: Plan) -> Ensemble:
-    tested, _, _ = set_up(key, plan.rows, plan.grouping, plan.statistic, plan.layout)
+@compiled
+def _fit(plan: Plan) -> Ensemble:
+    tested = prepare(plan).statistic
     assert isinstance(tested, ScoreGap)
-    weights = jnp.where(plan.finite, tested.ensemble.weights, jnp.nan)
-    return replace(tested.ensemble, weights=weights)
+    return tested.ensemble.updated(weights=jnp.where(plan.valid, tested.ensemble.weights, jnp.nan))

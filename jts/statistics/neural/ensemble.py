@@ -11,7 +11,6 @@ validation rows, and dividing by the spread keeps an overconfident candidate fro
 
 import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -22,26 +21,19 @@ from jax import Array
 
 from jts.numerics.frozen import Frozen, static
 from jts.numerics.products import matmul
-from jts.numerics.scaling import thin
-from jts.numerics.tiles import even_split, map_tiles, tile_rows
-from jts.resampling.labellings import contrast
-from jts.statistics.neural.features import ColumnScaler, Summaries
-from jts.statistics.neural.networks import (
-    LOSSES,
-    PRODUCT_NETWORK,
-    Network,
-    init_and_apply,
-    row_scores,
-    with_columns,
-)
+from jts.numerics.tiles import Count, map_tiles
+from jts.resampling.labellings import Labellings
+from jts.statistics.neural.adapter import Network, initialise, run
+from jts.statistics.neural.features import Bounded, Summaries
+from jts.statistics.neural.folds import Folds
+from jts.statistics.neural.networks import LOSSES, PRODUCT_NETWORK, one_score_each, with_columns
+from jts.statistics.neural.rowwise import in_row_tiles
 from jts.statistics.neural.screen import relevance
 from jts.statistics.neural.training import Fit, train
 
-FOLDS, FOLD_ROWS = 4, 4096
 AVERAGING = 0.1  # a validated model is a running mean of the weights over about ten steps
 RUNAWAY_LOSS = 1e4  # f = 0 has a loss of at most 1
 FULL_SPEED_INPUTS = 32
-LEAST_TILE = 64
 
 
 class Recipe(Frozen):
@@ -49,10 +41,11 @@ class Recipe(Frozen):
 
     learning_rate: Any
     penalties: Any
+    epochs: Count
     network: Network = static()
     optimiser: Any = static()  # built, or a function of the learning rate
     loss: str = static()
-    epochs: int = static()
+    most_epochs: int = static()
     batch_size: int = static()
     members: int = static()
     validate: bool = static()
@@ -64,86 +57,79 @@ class Ensemble(Frozen):
     """A trained function of rows."""
 
     stages: tuple[Callable[[Array], Array], ...]  # from rows to inputs
-    params: Any  # each leaf is (candidates, members, ...)
+    models: Any  # parameters and state. Each leaf is (candidates, members, ...)
     gates: Array | None  # (candidates, inputs)
     weights: Array  # (candidates,); NaN if training diverged
     network: Network = static()
 
-    def __call__(self, rows: Array) -> Array:
+    def __call__(self, rows: Array, count: Count | None = None) -> Array:
         def tile(inputs: Array) -> Array:
             for stage in self.stages:
                 inputs = stage(inputs)
             candidate = partial(_member_scores, self.network, inputs)
-            return matmul(self.weights, _each(candidate)(self.gates, self.params).mean(axis=1))
+            return matmul(self.weights, _each(candidate)(self.gates, self.models).mean(axis=1))
 
-        networks = math.prod(jax.tree.leaves(self.params)[0].shape[:2])
-        size = tile_rows(networks * (math.prod(rows.shape[1:]) + LEAST_TILE), len(rows))
-        return map_tiles(tile, rows, even_split(len(rows), max(size, LEAST_TILE)))
+        networks = math.prod(jax.tree.leaves(self.models)[0].shape[:2])
+        return in_row_tiles(tile, rows, count, networks)
 
 
 def fit_ensemble(
-    key: Array, recipe: Recipe, rows: Array, labels: Array, every_epoch: bool = False
+    key: Array, recipe: Recipe, rows: Array, observed: Labellings, every_epoch: bool = False
 ) -> Ensemble:
-    """Trains on rows and labels. With `every_epoch`, params and weights get an axis of epochs."""
+    """Trains on labelled rows. With `every_epoch`, models and weights get an axis of epochs."""
     summary_key, start_key, order_key = jax.random.split(key, 3)
     stages: list[Any] = []
     if recipe.standardise:
-        stages.append(ColumnScaler.fit(rows))
+        stages.append(Bounded.fit(rows, observed.count))
         rows = stages[-1](rows)
     if recipe.screen:
-        stages.append(Summaries.fit(summary_key, rows))
+        stages.append(Summaries.fit(summary_key, rows, observed.count))
         rows = stages[-1](rows)
 
-    folds = _folds(labels)[: recipe.members] if recipe.validate else None
-    penalties, gates, costs = _candidates(recipe, rows, labels)
-    init, _ = init_and_apply(recipe.network)
-    example = with_columns(rows[:1])
-    starts = _each(lambda key: init(key, example))(jax.random.split(start_key, recipe.members))
-    fit_one = partial(_fit_candidate, order_key, recipe, rows, labels, folds, starts, every_epoch)
-    fits = _each(fit_one)(penalties, gates)
+    folds = Folds.of(observed, recipe.members) if recipe.validate else None
+    penalties, gates, costs = _candidates(recipe, rows, observed)
+    start = partial(initialise, recipe.network, inputs=with_columns(rows[:1]))
+    starts = _each(start)(jax.random.split(start_key, recipe.members))
+    fit_one = partial(_fit_candidate, order_key, recipe, rows, observed, folds, starts, every_epoch)
+    fits, models = _each(fit_one)(penalties, gates)
 
     weights = jnp.ones(1, fits.losses.dtype)
     if folds is not None:
-        judge = partial(_validate, recipe.network, rows[folds], labels[folds])
-        z, spread = _each(judge)(gates, fits.state)
+        z, spread = _each(_judge(recipe.network, rows, observed, folds))(gates, models)
         weights = jax.nn.softmax((jnp.maximum(z, 0) ** 2 - costs) / 4 - jnp.log(spread))
     sound = (fits.losses < RUNAWAY_LOSS).all(axis=0)
     if every_epoch:
-        params = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), fits.observed)
+        models = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), fits.observed)
     else:
-        params = fits.state if recipe.validate else fits.params
-        sound = sound[-1] & ~fits.diverged.any()
+        sound = sound[recipe.epochs - 1] & ~fits.diverged.any()
     weights = jnp.where(sound[..., None], weights, jnp.nan)
-    return Ensemble(tuple(stages), params, gates, weights, recipe.network)
+    return Ensemble(tuple(stages), models, gates, weights, recipe.network)
 
 
-def epoch_scores(history: Ensemble, rows: Array) -> Array:
-    """The (epochs, rows) scores of an ensemble that was fitted with `every_epoch`."""
+def epoch_scores(history: Ensemble, epochs: Count, rows: Array, count: Count) -> Array:
+    """The (rows, epochs) scores of an ensemble that was fitted with `every_epoch`."""
 
     def score(epoch: tuple[Any, Array]) -> Array:
-        return replace(history, params=epoch[0], weights=epoch[1])(rows)
+        return history.updated(models=epoch[0], weights=epoch[1])(rows, count)
 
-    return jax.lax.map(score, (history.params, history.weights))
-
-
-def _folds(labels: Array) -> Array:
-    """(FOLDS, size) row indices, each fold with the same share of x.
-
-    A fold takes a run of each sample's rows, which keeps pairs and clusters together.
-    """
-    seen = jnp.where(labels, jnp.cumsum(labels), jnp.cumsum(~labels))
-    order = jnp.argsort((seen - 0.5) * jnp.abs(contrast(labels)))
-    return thin(order[: len(labels) // FOLDS * FOLDS].reshape(FOLDS, -1).T, FOLD_ROWS).T
+    return map_tiles(_each(score), (history.models, history.weights), 1, epochs).T
 
 
-def _candidates(recipe: Recipe, inputs: Array, labels: Array) -> tuple[Array, Array | None, Any]:
+def row_masses(observed: Labellings, dtype: Any) -> Array:
+    """The masses of one labelling, as a vector. Whole clusters can leave a sample with no rows."""
+    return jnp.where(observed.present, observed.masses(dtype)[:, 0], 0)
+
+
+def _candidates(
+    recipe: Recipe, inputs: Array, observed: Labellings
+) -> tuple[Array, Array | None, Any]:
     """Each candidate's penalty, its factors on the inputs, and the cost of having chosen those."""
     penalties = jnp.asarray(recipe.penalties, inputs.dtype).reshape(-1)
     if recipe.network != PRODUCT_NETWORK:
         return penalties, None, 0
     choices = [(jnp.ones(inputs[0].size, inputs.dtype), jnp.zeros((), inputs.dtype))]
     if recipe.screen:
-        shares, cost = relevance(inputs, labels)
+        shares, cost = relevance(inputs, row_masses(observed, inputs.dtype), observed.count)
         choices.append((shares**2, cost))  # Adam would grow weights to undo a half-closed gate
     gates, costs = (
         jnp.repeat(jnp.stack(part), len(penalties), 0) for part in zip(*choices, strict=True)
@@ -158,74 +144,85 @@ def _fit_candidate(
     key: Array,
     recipe: Recipe,
     inputs: Array,
-    labels: Array,
-    folds: Array | None,
-    starts: Any,
+    observed: Labellings,
+    folds: Folds | None,
+    starts: tuple[Any, Any],
     every_epoch: bool,
     penalty: Array,
     gates: Array | None,
-) -> Fit:
+) -> tuple[Fit, Any]:
     """Trains all members in step, on shared batches in which each ignores its own fold."""
-    balance = contrast(labels, inputs.dtype)
-    signs = jnp.sign(balance)[:, None]
-    used = None
-    if folds is not None:
-        share = 1 - folds.shape[1] / len(labels)
-        used = jnp.full((len(labels), recipe.members), 1 / share, inputs.dtype)
-        used = used.at[folds, jnp.arange(recipe.members)[:, None]].set(0)
+    signs = jnp.where(observed.labels, 1, -1).astype(inputs.dtype)
+    used = None if folds is None else folds.training_shares(observed).astype(inputs.dtype)
 
-    def loss(params: Any, average: Any, batch: Any, weights: Array, key: Array) -> Any:
-        inputs, signs, used = batch
-        losses = LOSSES[recipe.loss](
-            signs * _member_scores(recipe.network, inputs, gates, params).T
-        )
+    def loss(params: Any, state: Any, batch: Any, weights: Array, key: Array) -> Any:
+        (inputs, signs, used), (average, state) = batch, state
+        member = partial(_run, recipe.network, gates, inputs)
+        scores, state = _each(member)((params, state), jax.random.split(key, recipe.members))
+        losses = LOSSES[recipe.loss](signs * scores.T)
         if used is not None:
             losses, average = used * losses, optax.incremental_update(params, average, AVERAGING)
-        return jnp.sum(weights[:, None] * losses), average
+        return jnp.sum(weights[:, None] * losses), (average, state)
 
-    def minus_z_score(params: Any, average: Any) -> Array:
-        return -_validate(recipe.network, inputs[folds], labels[folds], gates, average)[0]
+    def current_model(params: Any, state: Any) -> Any:
+        return (params, state[1]) if folds is None else state
 
-    def current_model(params: Any, average: Any) -> Any:
-        return average if recipe.validate else params
+    judge: Any = None if folds is None else _judge(recipe.network, inputs, observed, folds)
+
+    def minus_z_score(params: Any, state: Any) -> Array:
+        return -judge(gates, state)[0]
 
     shrink = optax.add_decayed_weights(-penalty, partial(jax.tree.map, lambda leaf: leaf.ndim > 1))
     rule = recipe.optimiser
     optimiser = optax.chain(rule(recipe.learning_rate) if callable(rule) else rule, shrink)
-    return train(
+    fit = train(
         key,
         loss,
         optax.GradientTransformation(_each(optimiser.init), _each(optimiser.update)),
-        starts,
+        starts[0],
         (inputs, signs, used),
-        epochs=recipe.epochs,
+        epochs=recipe.most_epochs,
+        count=observed.count,
+        stop_after=recipe.epochs,
         batch_size=recipe.batch_size,
-        weights=jnp.abs(balance),
-        state=starts if recipe.validate else None,
-        validate=minus_z_score if recipe.validate else None,
+        weights=jnp.abs(row_masses(observed, inputs.dtype)),
+        state=(None, starts[1]) if folds is None else starts,
+        validate=None if folds is None else minus_z_score,
         observe=current_model if every_epoch else None,
     )
+    return fit, current_model(fit.params, fit.state)
 
 
-def _validate(
-    network: Network, inputs: Array, labels: Array, gates: Array | None, params: Any
-) -> tuple[Array, Array]:
-    """The z-score of the members' gap on their own folds, and the spread of their scores."""
-    scores = _each(partial(_scores, network, gates))(inputs, params)
-    scores = (scores - scores.mean(axis=1, keepdims=True)).ravel()
-    balance, spread = contrast(labels.ravel(), scores.dtype), scores.std()
-    spread = jnp.where(spread == 0, 1, spread)
-    return matmul(scores, balance) / (spread * jnp.linalg.norm(balance)), spread
+def _judge(
+    network: Network, inputs: Array, observed: Labellings, folds: Folds
+) -> Callable[[Array | None, Any], tuple[Array, Array]]:
+    """From gates and members to the z-score of their gap on their own folds, and their spread."""
+    inputs, real = inputs[folds.rows], folds.present
+    masses = (row_masses(observed, inputs.dtype)[folds.rows] * real).ravel()
+    length = jnp.linalg.norm(masses)
+
+    def judge(gates: Array | None, models: Any) -> tuple[Array, Array]:
+        scores = _each(partial(_run, network, gates))(inputs, models)[0] * real
+        scores = ((scores - scores.sum(axis=1, keepdims=True) / folds.count) * real).ravel()
+        spread = jnp.sqrt(jnp.sum(scores**2) / (len(inputs) * folds.count))
+        spread = jnp.where(spread == 0, 1, spread)
+        return matmul(scores, masses) / (spread * jnp.where(length == 0, 1, length)), spread
+
+    return judge
 
 
-def _scores(network: Network, gates: Array | None, inputs: Array, params: Any) -> Array:
+def _run(
+    network: Network, gates: Array | None, inputs: Array, model: Any, key: Array | None = None
+) -> tuple[Array, Any]:
+    """One member's scores, and its new state."""
     if gates is not None:
         inputs = inputs.reshape(len(inputs), -1) * gates
-    return row_scores(init_and_apply(network)[1], params, inputs)
+    output, state = run(network, model[0], model[1], with_columns(inputs), key)
+    return one_score_each(output, len(inputs)), state
 
 
-def _member_scores(network: Network, inputs: Array, gates: Array | None, params: Any) -> Array:
-    return _each(partial(_scores, network, gates, inputs))(params)
+def _member_scores(network: Network, inputs: Array, gates: Array | None, models: Any) -> Array:
+    return _each(partial(_run, network, gates, inputs))(models)[0]
 
 
 def _each(function: Callable[..., Any]) -> Callable[..., Any]:

@@ -1,13 +1,12 @@
 """Maps from rows to a network's inputs. They are fitted without labels, and apply to new rows."""
 
-import math
-
 import jax.numpy as jnp
 from jax import Array
 
 from jts.numerics.frozen import Frozen
 from jts.numerics.products import matmul
-from jts.numerics.scaling import FITTING_ROWS, bulk, leading_subspace, thin
+from jts.numerics.scaling import FITTING_ROWS, Scaler, leading_subspace
+from jts.numerics.tiles import Count, present
 
 BOUND = 8.0  # in standard deviations of a column's bulk
 LEAST_SPREAD = 0.25  # that of a fair coin: rarer values are not blown up
@@ -15,35 +14,29 @@ LEAST_SUMMARY_SPREAD = 1e-3  # below this a summary is rounding noise
 COMPONENTS, POWER_STEPS = 2, 24
 
 
-class Standardiser(Frozen):
-    """Subtracts a mean and divides by a spread."""
-
-    mean: Array
-    spread: Array
-
-    @classmethod
-    def fit(cls, values: Array, least_spread: float) -> "Standardiser":
-        return cls(values.mean(axis=0), jnp.maximum(values.std(axis=0), least_spread))
-
-    def __call__(self, values: Array) -> Array:
-        return (values - self.mean) / self.spread
+def thin(rows: Array, count: Count, most: int) -> tuple[Array, Count]:
+    """At most `most` evenly spaced real rows, padded with repeats; and how many they are."""
+    if len(rows) <= most:
+        return rows, count
+    stride = -(-count // most)
+    kept = -(-count // stride)
+    return rows[jnp.arange(most) % kept * stride], kept
 
 
-class ColumnScaler(Frozen):
+class Bounded(Frozen):
     """Removes each column's offset and unit, and bounds its tails. Constant columns become 0."""
 
-    middle: Array
-    unit: Array
-    standardiser: Standardiser
+    bulk: Scaler
+    scaler: Scaler
 
     @classmethod
-    def fit(cls, rows: Array) -> "ColumnScaler":
-        middle, unit = bulk(rows)
-        rows = thin(rows, FITTING_ROWS)
-        return cls(middle, unit, Standardiser.fit(_bounded(rows, middle, unit), LEAST_SPREAD))
+    def fit(cls, rows: Array, count: Count) -> "Bounded":
+        bulk = Scaler.robust(rows, count)
+        rows, count = thin(rows, count, FITTING_ROWS)
+        return cls(bulk, Scaler.standard(_bounded(bulk(rows)), count, LEAST_SPREAD))
 
     def __call__(self, rows: Array) -> Array:
-        return self.standardiser(_bounded(rows, self.middle, self.unit))
+        return self.scaler(_bounded(self.bulk(rows)))
 
 
 class Summaries(Frozen):
@@ -54,23 +47,23 @@ class Summaries(Frozen):
     """
 
     directions: Array
-    standardiser: Standardiser
+    scaler: Scaler
 
     @classmethod
-    def fit(cls, key: Array, rows: Array) -> "Summaries":
-        columns = thin(rows, FITTING_ROWS).reshape(-1, math.prod(rows.shape[1:]))
-        count = min(COMPONENTS, columns.shape[1] // 2)
-        directions = leading_subspace(key, columns, count, POWER_STEPS)
+    def fit(cls, key: Array, rows: Array, count: Count) -> "Summaries":
+        columns, count = thin(rows.reshape(len(rows), -1), count, FITTING_ROWS)
+        real = columns * present(len(columns), count)[:, None]
+        directions = leading_subspace(key, real, min(COMPONENTS, real.shape[1] // 2), POWER_STEPS)
         summaries = _summarise(columns, directions)
-        return cls(directions, Standardiser.fit(summaries, LEAST_SUMMARY_SPREAD))
+        return cls(directions, Scaler.standard(summaries, count, LEAST_SUMMARY_SPREAD))
 
     def __call__(self, rows: Array) -> Array:
         columns = rows.reshape(len(rows), -1)
-        return jnp.hstack([columns, self.standardiser(_summarise(columns, self.directions))])
+        return jnp.hstack([columns, self.scaler(_summarise(columns, self.directions))])
 
 
-def _bounded(rows: Array, middle: Array, unit: Array) -> Array:
-    return BOUND * jnp.tanh((rows - middle) / unit / BOUND)
+def _bounded(values: Array) -> Array:
+    return BOUND * jnp.tanh(values / BOUND)
 
 
 def _summarise(columns: Array, directions: Array) -> Array:

@@ -2,12 +2,35 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 from jax.nn.initializers import Initializer
+
+
+@dataclass(frozen=True, init=False)
+class Init:
+    """One of `jax.nn.initializers`, by name and arguments. Unlike their closures, it pickles."""
+
+    name: str
+    arguments: tuple[Any, ...]
+
+    def __init__(self, name: str, *arguments: Any) -> None:
+        vars(self).update(name=name, arguments=arguments)
+
+    def __call__(
+        self, key: Array, shape: Any, dtype: Any = None, out_sharding: Any = None
+    ) -> Array:
+        return getattr(jax.nn.initializers, self.name)(*self.arguments)(key, shape, dtype)
+
+
+def relu(units: Array) -> Array:
+    """`jax.nn.relu` as a plain function, which pickles by name."""
+    return jax.nn.relu(units)
 
 
 class MLP(nn.Module):
@@ -24,9 +47,9 @@ class MLP(nn.Module):
 
     widths: tuple[int, ...]
     outputs: int = 1
-    activation: Callable[[Array], Array] = nn.relu
-    hidden_init: Initializer = nn.initializers.lecun_normal()
-    output_init: Initializer = nn.initializers.lecun_normal()
+    activation: Callable[[Array], Array] = relu
+    hidden_init: Initializer = Init("lecun_normal")
+    output_init: Initializer = Init("lecun_normal")
     bias_init: Initializer = nn.initializers.zeros  # of the hidden layers
     batch_norm: bool = False
     dropout: float = 0.0

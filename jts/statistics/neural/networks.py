@@ -4,16 +4,13 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jts.numerics.brief import brief
 from jts.numerics.checks import check_count
-from jts.statistics.neural.mlp import MLP
-
-Network = Any
-"""A Flax Linen module, or a pair of `init(key, rows)` and `apply(params, rows)`."""
+from jts.statistics.neural.mlp import MLP, Init
 
 LOSSES: dict[str, Callable[[Array], Array]] = {
     "squared": lambda margin: (margin - 1) ** 2,
@@ -22,31 +19,18 @@ LOSSES: dict[str, Callable[[Array], Array]] = {
 """A row's loss, from its margin: f on x, and -f on y."""
 
 
-def init_and_apply(network: Network) -> tuple[Callable[..., Any], Callable[..., Array]]:
-    """The two functions of a network."""
-    pair = network
-    if not isinstance(network, tuple | type):
-        pair = (getattr(network, "init", None), getattr(network, "apply", None))
-    if not isinstance(pair, tuple) or len(pair) != 2 or not all(map(callable, pair)):
-        raise TypeError(
-            "network must be an instance of a Flax Linen module, or a pair of functions "
-            f"(init(key, rows), apply(params, rows)), not {network!r}."
-        )
-    return pair
-
-
 def with_columns(rows: Array) -> Array:
     """A 1-D sample as one column, which a dense layer would otherwise take for one row."""
     return rows[:, None] if rows.ndim == 1 else rows
 
 
-def row_scores(apply: Callable[[Any, Array], Array], params: Any, rows: Array) -> Array:
-    """A network's output, as a vector."""
-    output, count = apply(params, with_columns(rows)), len(rows)
-    if jnp.shape(output) not in ((count,), (count, 1)):
+def one_score_each(output: Any, count: int) -> Array:
+    """A network's output on `count` rows, as a vector."""
+    shape = getattr(output, "shape", None)
+    if shape not in ((count,), (count, 1)):
         raise ValueError(
             f"The network must give one score for each row, of shape ({count},) or ({count}, 1), "
-            f"not {jnp.shape(output)}. End it with a layer of one unit."
+            f"not {shape or brief(output)}. End it with a layer of one unit."
         )
     return output.reshape(count)
 
@@ -87,7 +71,7 @@ def _products(units: Array) -> Array:
 PRODUCT_NETWORK = MLP(
     (32,),
     activation=_products,
-    hidden_init=nn.initializers.normal(1.0),  # its gates bring each input row to unit length
-    bias_init=nn.initializers.normal(0.5),
-    output_init=nn.initializers.zeros,
+    hidden_init=Init("normal", 1.0),  # its gates bring each input row to unit length
+    bias_init=Init("normal", 0.5),
+    output_init=jax.nn.initializers.zeros,
 )

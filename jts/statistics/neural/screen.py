@@ -12,8 +12,8 @@ import numpy as np
 from jax import Array, lax
 
 from jts.numerics.products import matmul
-from jts.numerics.scaling import thin
-from jts.resampling.labellings import contrast
+from jts.numerics.tiles import Count, present
+from jts.statistics.neural.features import thin
 
 # A row costs inputs^degree, so wider rows get fewer kinds of product.
 TRIPLES_UP_TO, PAIRS_UP_TO = 64, 512
@@ -21,16 +21,18 @@ SCREENED_ROWS = 8192
 LEAST_VARIANCE = 1e-4  # of a product's mean square: any less is rounding noise
 
 
-def relevance(inputs: Array, labels: Array) -> tuple[Array, Array]:
+def relevance(inputs: Array, masses: Array, count: Count) -> tuple[Array, Array]:
     """Each of d standardised inputs' share of the posterior, and the cost of that choice.
 
     The cost is KL(posterior || prior): the part of the chosen products' z^2 / 2 that picking them
     from so many explains.
     """
-    inputs, labels = thin(inputs, SCREENED_ROWS), thin(labels, SCREENED_ROWS)
+    (inputs, _), (masses, count) = (thin(part, count, SCREENED_ROWS) for part in (inputs, masses))
     inputs = inputs * lax.rsqrt(1 + inputs**2 / 4)  # bounded products have near-normal means
-    balance, even = contrast(labels, inputs.dtype), jnp.full_like(inputs[:, 0], 1 / len(inputs))
-    balance -= balance.mean()  # whole clusters can leave one sample without training rows
+    real = present(len(inputs), count).astype(inputs.dtype)
+    even = real / count
+    # Thinning, or whole clusters that leave one sample without training rows, unbalance them.
+    balance = real * (masses - jnp.sum(even * masses))
     gap, mean = _sum_products(inputs, balance), _sum_products(inputs, even)
     mean_square = _sum_products(inputs**2, even)
     variance = mean_square - mean**2

@@ -1,6 +1,5 @@
 """The training loop: one traced program, which can be vmapped over keys, weights and data."""
 
-import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,8 +10,10 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from jts.numerics.device import argsort
+from jts.numerics.bijection import ROUNDS, Bijections
 from jts.numerics.frozen import Frozen
+from jts.numerics.scaling import real_mean
+from jts.numerics.tiles import Count, present
 
 Loss = Callable[[Any, Any, Any, Array, Array], tuple[Array, Any]]
 """(params, state, batch of rows, their weights, key) -> (scalar loss, new state).
@@ -53,7 +54,10 @@ def train(
     rows: Any,
     *,
     epochs: int,
+    count: Count | None = None,
+    stop_after: Count | None = None,
     batch_size: int | Mapping[int, int] | None = None,
+    step_rows: Count | None = None,
     weights: Array | None = None,
     state: Any = None,
     validate: Callable[[Any, Any], Array] | None = None,
@@ -67,8 +71,13 @@ def train(
         key: gives the order of the rows and each step's key. It is all the randomness there is.
         rows: a pytree of arrays with one row each on the first axis.
         epochs: the most passes over the rows.
+        count: how many leading rows are real. The others are never read. It may be traced.
+        stop_after: fewer passes than `epochs`. It may be traced.
         batch_size: None for all rows at once; or {first epoch: size, ...}, where each entry
-            compiles a loop of its own. An epoch's last batch is filled up from its first.
+            compiles a loop of its own. An epoch's last batch is filled up from its first. If there
+            are fewer rows than one batch holds, their repeats get no weight.
+        step_rows: the rows of a step, if not one batch. It may be traced: a step adds up the
+            gradients of as many batches as it takes to hold them.
         weights: (rows,) non-negative, of any total. Equal by default.
         state: what the loss updates and the optimiser does not, such as batch-norm moments.
         validate: (params, state) -> a score after each epoch. The lowest one's model is returned.
@@ -85,36 +94,55 @@ def train(
     if validate is None and (patience or halve_after):
         raise ValueError("patience and halve_after follow a validation score: pass validate.")
     params, state, rows = jax.tree.map(jnp.asarray, (params, state, rows))
-    count, dtype = len(jax.tree.leaves(rows)[0]), jax.tree.leaves(params)[0].dtype
-    relative = None if weights is None else (weights / jnp.mean(weights)).astype(dtype)
+    capacity, dtype = len(jax.tree.leaves(rows)[0]), jax.tree.leaves(params)[0].dtype
+    real = capacity if count is None else count
+    relative = None if weights is None else (weights / real_mean(weights, real)).astype(dtype)
     observe = observe or (lambda params, state: None)
-
-    def step(size: int, scale: Array, carry: Any, inputs: Any) -> tuple[Any, Array]:
-        (params, state, optimiser_state), (indices, step_key) = carry, inputs
-        batch, shares = _take((rows, relative), indices)
-        shares = jnp.full(size, 1 / size, dtype) if shares is None else shares / size
-        gradient = jax.value_and_grad(loss, has_aux=True)
-        (value, state), slopes = gradient(params, state, batch, shares, step_key)
-        updates, optimiser_state = optimiser.update(slopes, optimiser_state, params)
-        if halve_after:
-            updates = jax.tree.map(lambda update: scale * update, updates)
-        return (optax.apply_updates(params, updates), state, optimiser_state), value
+    gradient = jax.value_and_grad(loss, has_aux=True)
 
     def epoch(size: int, now: _Progress) -> _Progress:
-        batches = _batches(jax.random.fold_in(key, now.fit.epochs), count, size)
-        (params, state, optimiser_state), values = lax.scan(
-            partial(step, size, now.step_scale),
-            (now.params, now.state, now.optimiser_state),
-            batches,
-        )
+        order_key, noise_key = jax.random.split(jax.random.fold_in(key, now.fit.epochs))
+        order = _shuffled(order_key, capacity + size, real)
+        each = jnp.minimum(size, real) if step_rows is None else step_rows
+        steps = -(-real // each)
+
+        def on_batch(params: Any, state: Any, first: Array, left: Count) -> Any:
+            batch, shares = _take((rows, relative), lax.dynamic_slice_in_dim(order, first, size))
+            even = (present(size, left) / each).astype(dtype)
+            shares = even if shares is None else even * shares
+            noise = jax.random.fold_in(noise_key, first)
+            (value, state), slopes = gradient(params, state, batch, shares, noise)
+            return (value.astype(dtype), slopes), state
+
+        def on_batches(params: Any, state: Any, first: Array, left: Count) -> Any:
+            def add(k: Array, carry: Any) -> Any:
+                terms, state = on_batch(
+                    params, carry[1], (first + k * size) % real, left - k * size
+                )
+                return jax.tree.map(jnp.add, carry[0], terms), state
+
+            zeros = jnp.zeros((), dtype), jax.tree.map(jnp.zeros_like, params)
+            return lax.fori_loop(0, -(-left // size), add, (zeros, state))
+
+        def step(index: Array, carry: Any) -> Any:
+            params, state, optimiser_state, total = carry
+            on_step = on_batch if step_rows is None else on_batches
+            (value, slopes), state = on_step(params, state, index * each, each)
+            updates, optimiser_state = optimiser.update(slopes, optimiser_state, params)
+            if halve_after:
+                updates = jax.tree.map(lambda update: now.step_scale * update, updates)
+            return optax.apply_updates(params, updates), state, optimiser_state, total + value
+
+        start = (now.params, now.state, now.optimiser_state, jnp.zeros((), dtype))
+        params, state, optimiser_state, total = lax.fori_loop(0, steps, step, start)
         now = replace(now, params=params, state=state, optimiser_state=optimiser_state)
         if validate is not None:
             now = _keep_best(now, validate(params, state).astype(dtype), halve_after)
-        return replace(now, fit=_record(now.fit, values.mean(), observe(params, state)))
+        return replace(now, fit=_record(now.fit, total / steps, observe(params, state)))
 
     def unfinished(until: int, now: _Progress) -> Array:
         # Without patience this is the same in every vmapped lane, which spares a select per leaf.
-        going = now.fit.epochs < until
+        going = now.fit.epochs < (until if stop_after is None else jnp.minimum(until, stop_after))
         if patience:
             going &= (now.fit.epochs - now.fit.best_epoch <= patience) & ~now.fit.diverged
         return going
@@ -125,7 +153,7 @@ def train(
     fit = Fit(best_params, best_state, zero, zero - 1, jnp.array(False), curve, curve, blank)
     scale, best_score = jnp.ones((), dtype), jnp.full((), jnp.inf, dtype)
     now = _Progress(params, state, optimiser.init(params), scale, best_score, fit)
-    for until, size in _stages(batch_size, count, epochs):
+    for until, size in _stages(batch_size, capacity, epochs):
         now = lax.while_loop(partial(unfinished, until), partial(epoch, size), now)
 
     fit = now.fit
@@ -138,33 +166,28 @@ def train(
 
 
 def _stages(
-    batch_size: int | Mapping[int, int] | None, count: int, epochs: int
+    batch_size: int | Mapping[int, int] | None, capacity: int, epochs: int
 ) -> list[tuple[int, int]]:
     """(end epoch, batch size) for each run of epochs with one batch size."""
-    sizes = batch_size if isinstance(batch_size, Mapping) else {0: batch_size or count}
+    sizes = batch_size if isinstance(batch_size, Mapping) else {0: batch_size or capacity}
     starts = sorted(start for start in sizes if start < epochs)
     stages: list[tuple[int, int]] = []
     for start, until in zip(starts, [*starts[1:], epochs], strict=True):
-        size = min(sizes[start], count)
+        size = min(sizes[start], capacity)
         if stages and stages[-1][1] == size:
             stages.pop()
         stages.append((until, size))
     return stages
 
 
-def _batches(key: Array, count: int, size: int) -> tuple[Array | None, Array]:
-    """The row indices and the key of each step of an epoch. A full batch needs no indices."""
-    steps = math.ceil(count / size)
-    keys = jax.random.split(key, steps + 1)
-    if size == count:
-        return None, keys[1:]
-    order = argsort(jax.random.bits(keys[0], (count,), jnp.uint32)).astype(jnp.uint32)
-    return jnp.resize(order, (steps, size)), keys[1:]
+def _shuffled(key: Array, length: int, count: Count) -> Array:
+    """A random order of `count` rows, repeated to this length. Unlike a sort, it is nearly free."""
+    places = jnp.arange(length, dtype=jnp.int32)[:, None] % count
+    bijection = Bijections.of(key, jnp.zeros(1, jnp.int32), ROUNDS)
+    return bijection.inverse(places, count)[:, 0].astype(jnp.uint32)
 
 
-def _take(rows: Any, indices: Array | None) -> Any:
-    if indices is None:
-        return rows
+def _take(rows: Any, indices: Array) -> Any:
     return jax.tree.map(lambda leaf: leaf.at[indices].get(mode="promise_in_bounds"), rows)
 
 

@@ -2,49 +2,74 @@
 
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array
 
 from jts.inputs.pool import read_new_rows
 from jts.inputs.samples import Sample, SampleLike
-from jts.numerics.frozen import Frozen, static
-from jts.numerics.products import matmul
-from jts.resampling.labellings import contrast
-from jts.resampling.statistic import Statistic
+from jts.numerics.device import beside_the_data
+from jts.numerics.frozen import static
+from jts.numerics.tiles import Count
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.result import Noted
+from jts.resampling.statistic import MassStatistic
 from jts.statistics.neural.ensemble import Ensemble
+from jts.statistics.neural.notes import nan_note
+from jts.statistics.neural.pairs import pull_apart
+from jts.statistics.neural.rowwise import on_new_rows
+
+WHY_DIVERGED = (
+    "Training diverged. Standardise the columns or lower learning_rate. Classifier.paper() takes "
+    "columns as they are: use dataclasses.replace(Classifier.paper(), standardise=True), or "
+    "Classifier()."
+)
 
 
-class Witness(Frozen):
-    """A trained f: positive where x is denser than y. `Classifier.fit` makes it."""
+class Witness(Noted):
+    """A trained f: positive where x is denser than y. `Classifier.fit` makes it. A pytree."""
 
     ensemble: Ensemble
     offset: Any  # of each column, subtracted in float64 as it was from the training rows
+    unit: Any  # what each was then divided by
     header: Sample = static()
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return self.remarks + nan_note(self.ensemble.weights, WHY_DIVERGED)
+
+    @beside_the_data
     def __call__(self, rows: SampleLike) -> Array:
         """The (k,) scores of k rows in the samples' own units. Frames are aligned by name."""
-        return _score(self.ensemble, read_new_rows(self.header, rows, self.offset))
+        inputs = read_new_rows(self.header, rows, self.offset, self.unit)
+        return on_new_rows(_score, self.ensemble, inputs)
 
 
-@jax.jit
-def _score(ensemble: Ensemble, rows: Array) -> Array:
+def _score(ensemble: Ensemble, rows: Array, count: Count | None) -> Array:
     finite = jnp.isfinite(rows).reshape(len(rows), -1).all(axis=1)
-    return jnp.where(finite, ensemble(rows), jnp.nan)
+    return jnp.where(finite, ensemble(rows, count), jnp.nan)
 
 
-class ScoreGap(Statistic):
+class ScoreGap(MassStatistic):
     """The mean score on x less that on y. Rows are scored once; only the labels are permuted."""
 
     ensemble: Ensemble
+    pulls_apart: bool = static()
 
-    def prepare(self, key: Array, pooled: Array) -> Array:
-        return self.ensemble(pooled)
+    def score_rows(self, pool: Pool) -> Array:
+        return self.ensemble(pool.rows, pool.count)
 
-    def evaluate(self, state: Array, labels: Array) -> Any:
-        centred = state - state.mean(axis=-1, keepdims=True)
-        return matmul(centred, contrast(labels, state.dtype)).T
+    def set_up(self, key: Array, pool: Pool) -> Pool:
+        """The pool, with scores for its rows."""
+        return pool.updated(rows=self.score_rows(pull_apart(pool) if self.pulls_apart else pool))
 
-    def tolerance(self, state: Array, scores: Array) -> Array:
+    def measure(self, state: Pool, labellings: Labellings) -> Array:
+        centred = (state.rows - state.mean(state.rows)).reshape(state.capacity, -1)
+        # Whole clusters can leave a sample with no rows. Its gap is 0, unless the scores are NaN.
+        both = (labellings.n > 0) & (labellings.n < labellings.count)
+        gaps = jnp.where(both, labellings.gaps(centred), 0 * centred[0, :, None])
+        return gaps.T.reshape(labellings.batch, *state.rows.shape[1:])
+
+    def tolerance(self, state: Pool, scores: Array) -> Array:
         # A gap can be far smaller than the scores whose rounding it inherits.
-        return 32 * jnp.finfo(state.dtype).eps * jnp.abs(state).mean(axis=-1)
+        return 32 * jnp.finfo(state.rows.dtype).eps * state.mean(jnp.abs(state.rows))

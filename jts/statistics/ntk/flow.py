@@ -1,33 +1,39 @@
-"""Gradient flow on the squared loss, with the tangent kernel held at its start.
-
-The loss is (mean_x (f - 1)^2 + mean_y (f + 1)^2) / 2, and f starts at 0. With pooled rows Z, labels
-s = +-1, W = diag(1/n on x, 1/m on y) and W^(1/2) K W^(1/2) = V diag(l) V':
-
-    f_t(z) = K(z, Z) W^(1/2) V diag((1 - exp(-l t)) / l) c,    c = V' W^(1/2) s
-    T(t)   = mean_x f_t - mean_y f_t = sum_i c_i^2 (1 - exp(-l_i t))
-"""
+"""Gradient flow on the squared loss, with the tangent kernel held at its start."""
 
 from collections.abc import Callable
+from typing import Any
 
-import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array, lax
 from jax.typing import ArrayLike
 
+from jts.inputs.notes import notes_on
 from jts.inputs.pool import pool_samples, read_new_rows
 from jts.inputs.samples import Sample, SampleLike, read_samples
 from jts.numerics.checks import check_between
-from jts.numerics.frozen import Frozen, static
+from jts.numerics.device import beside_the_data
+from jts.numerics.frozen import static
 from jts.numerics.products import matmul
+from jts.numerics.programs import compiled
 from jts.resampling.labellings import contrast
+from jts.resampling.result import Noted
+from jts.statistics.neural.notes import nan_note
 from jts.statistics.ntk.kernels import relu_kernel
 
 MAX_ROWS = 20_000
 BISECTIONS = 64
+WHY_NAN = "The kernel is not finite on these rows. It gets them unscaled, so standardise them."
 
 
-class Dynamics(Frozen):
+class Dynamics(Noted):
     """Every moment of training on two samples. `dynamics` makes it.
+
+    The loss is (mean_x (f - 1)^2 + mean_y (f + 1)^2) / 2, and f starts at 0. With pooled rows Z,
+    labels s = +-1, W = diag(1/n on x, 1/m on y) and W^(1/2) K W^(1/2) = V diag(l) V':
+
+        f_t(z) = K(z, Z) W^(1/2) V diag((1 - exp(-l t)) / l) c,    c = V' W^(1/2) s
+        T(t)   = mean_x f_t - mean_y f_t = sum_i c_i^2 (1 - exp(-l_i t))
 
     Gradient descent at rate r on the full loss reaches time t after t / r steps.
 
@@ -35,6 +41,7 @@ class Dynamics(Frozen):
         eigenvalues: l, (N,), falling. Those lost in rounding are 0, and are never learnt.
         coefficients: c, (N,), the labels in the basis of the eigenmodes.
         modes: W^(1/2) V, (N, N).
+        notes: what a reader should know, such as why the values are NaN.
     """
 
     eigenvalues: Array
@@ -45,30 +52,34 @@ class Dynamics(Frozen):
     kernel: Callable[[Array, Array], Array] = static()
 
     @property
+    def notes(self) -> tuple[str, ...]:
+        return self.remarks + nan_note(self.eigenvalues, WHY_NAN)
+
+    @property
     def energy(self) -> Array:
         """The labels' energy c^2 on each eigenmode, (N,). It sums to 2."""
-        return self.coefficients**2
+        return compiled(jnp.square)(self.coefficients)
 
     def statistic(self, t: ArrayLike) -> Array:
         """T(t) on the training rows, in the shape of t."""
-        return jnp.sum(self.energy * self._learnt(t), axis=-1)
+        return compiled(_statistic)(self.eigenvalues, self.coefficients, self._as_floats(t))
 
+    @beside_the_data
     def witness(self, rows: SampleLike, t: ArrayLike) -> Array:
         """f_t on k rows, of shape (*t.shape, k). Frames are aligned by name."""
         cross = self.kernel(read_new_rows(self.header, rows), self.rows)
-        gains = self._learnt(t) / jnp.where(self.eigenvalues > 0, self.eigenvalues, 1)
-        return matmul(matmul(gains * self.coefficients, self.modes.T), cross.T)
+        return _witness(self.eigenvalues, self.coefficients, self.modes, cross, self._as_floats(t))
 
     def detection_time(self, threshold: ArrayLike) -> Array:
         """The t at which T(t) = threshold, in its shape; infinity if T never gets there."""
         check_between("threshold", threshold)
-        return _detection_time(self, jnp.asarray(threshold, self.eigenvalues.dtype))
+        return _detection_time(self.eigenvalues, self.coefficients, self._as_floats(threshold))
 
-    def _learnt(self, t: ArrayLike) -> Array:
-        t = jnp.asarray(t, self.eigenvalues.dtype)[..., None]
-        return jnp.where(self.eigenvalues == 0, 0, -jnp.expm1(-self.eigenvalues * t))
+    def _as_floats(self, values: ArrayLike) -> Array:
+        return jnp.asarray(values, self.eigenvalues.dtype)
 
 
+@beside_the_data
 def dynamics(
     x: SampleLike, y: SampleLike, kernel: Callable[[Array, Array], Array] = relu_kernel
 ) -> Dynamics:
@@ -76,7 +87,7 @@ def dynamics(
 
     `kernel(a, b)` gets rows in the shape and units given. For a real network, pass
     `functools.partial(empirical_kernel, apply, parameters)`. One eigendecomposition costs N^3 time
-    and N^2 memory. The formulas are in `help(jts.ntk.flow)`.
+    and N^2 memory. The formulas are in `help(jts.ntk.Dynamics)`.
 
     Khurana, Cheng and Cloninger, arXiv 2407.04806.
 
@@ -94,13 +105,13 @@ def dynamics(
         )
     pool = pool_samples(samples, "values")
     rows = jnp.asarray(pool.rows)
-    gram = jnp.where(pool.finite, kernel(rows, rows), jnp.nan)
-    eigenvalues, coefficients, modes = _decompose(gram, jnp.arange(total) < len(samples[0]))
-    return Dynamics(eigenvalues, coefficients, modes, rows, samples[0].header, kernel)
+    spectrum = _decompose(kernel(rows, rows), np.arange(total) < len(samples[0]), pool.finite)
+    return Dynamics(*spectrum, rows, samples[0].header, kernel, remarks=notes_on(samples))
 
 
-@jax.jit
-def _decompose(gram: Array, labels: Array) -> tuple[Array, Array, Array]:
+@compiled
+def _decompose(gram: Array, labels: Any, finite: Array) -> tuple[Array, Array, Array]:
+    gram = jnp.where(finite, gram, jnp.nan)
     weights = contrast(labels, gram.dtype)
     roots = jnp.sqrt(jnp.abs(weights))
     values, vectors = jnp.linalg.eigh(roots[:, None] * gram * roots)
@@ -109,18 +120,34 @@ def _decompose(gram: Array, labels: Array) -> tuple[Array, Array, Array]:
     return jnp.where(values <= noise, 0, values), matmul(jnp.sign(weights), modes), modes
 
 
-@jax.jit
-def _detection_time(flow: Dynamics, threshold: Array) -> Array:
+def _learnt(eigenvalues: Array, t: ArrayLike) -> Array:
+    return jnp.where(eigenvalues == 0, 0, -jnp.expm1(-eigenvalues * jnp.asarray(t)[..., None]))
+
+
+def _statistic(eigenvalues: Array, coefficients: Array, t: ArrayLike) -> Array:
+    return jnp.sum(coefficients**2 * _learnt(eigenvalues, t), axis=-1)
+
+
+@compiled
+def _witness(
+    eigenvalues: Array, coefficients: Array, modes: Array, cross: Array, t: Array
+) -> Array:
+    gains = _learnt(eigenvalues, t) / jnp.where(eigenvalues > 0, eigenvalues, 1)
+    return matmul(matmul(gains * coefficients, modes.T), cross.T)
+
+
+@compiled
+def _detection_time(eigenvalues: Array, coefficients: Array, threshold: Array) -> Array:
     """Bisects log t. T rises, and lies between the curves of the fastest and the slowest mode."""
-    reach = flow.statistic(jnp.inf)
-    slowest = jnp.min(jnp.where(flow.eigenvalues > 0, flow.eigenvalues, jnp.inf))
+    reach = _statistic(eigenvalues, coefficients, jnp.inf)
+    slowest = jnp.min(jnp.where(eigenvalues > 0, eigenvalues, jnp.inf))
     decay = jnp.log(-jnp.log1p(-threshold / reach))
 
     def halve(_: int, bounds: tuple[Array, Array]) -> tuple[Array, Array]:
         middle = (bounds[0] + bounds[1]) / 2
-        reached = flow.statistic(jnp.exp(middle)) >= threshold
+        reached = _statistic(eigenvalues, coefficients, jnp.exp(middle)) >= threshold
         return jnp.where(reached, bounds[0], middle), jnp.where(reached, middle, bounds[1])
 
-    bounds = (decay - jnp.log(flow.eigenvalues[0]), decay - jnp.log(slowest))
+    bounds = (decay - jnp.log(eigenvalues[0]), decay - jnp.log(slowest))
     _, late = lax.fori_loop(0, BISECTIONS, halve, bounds)
     return jnp.where(threshold >= reach, jnp.inf, jnp.exp(late))

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any
 
 import jax
@@ -15,12 +15,16 @@ from numpy.polynomial.chebyshev import Chebyshev, cheb2poly
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import SampleLike, read_samples
 from jts.numerics.checks import check_between, check_count
-from jts.numerics.device import memory_budget
+from jts.numerics.device import beside_the_data
+from jts.numerics.frozen import is_traced
+from jts.numerics.memory import SHARING_TILES, batch_size
 from jts.numerics.products import matmul
+from jts.numerics.programs import compiled
 from jts.numerics.tiles import even_split, map_tiles
-from jts.statistics.neural.networks import row_scores
+from jts.statistics.neural.networks import one_score_each, with_columns
 
 
+@beside_the_data
 def relu_kernel(
     a: ArrayLike,
     b: ArrayLike,
@@ -51,11 +55,12 @@ def relu_kernel(
             f"a and b must have rows of one shape, not shapes {a.shape} and {b.shape}. "
             "Put observations on the first axis."
         )
-    return _relu_kernel(a, b, depth, weight_variance, bias_variance)
+    # Inside another program, it would only push that one out of the store.
+    kernel = _relu_kernel if is_traced(a, b) else compiled(_relu_kernel)
+    return kernel(a, b, weight_variance, bias_variance, depth=depth)
 
 
-@partial(jax.jit, static_argnames="depth")
-def _relu_kernel(a: Array, b: Array, depth: int, weight: Array, bias: Array) -> Array:
+def _relu_kernel(a: Array, b: Array, weight: Any, bias: Any, *, depth: int) -> Array:
     dtype = jnp.result_type(a, b, float)
     a, b, weight, bias = (jnp.asarray(value, dtype) for value in (a, b, weight, bias))
     a, b = a.reshape(len(a), -1), b.reshape(len(b), -1)
@@ -82,6 +87,7 @@ def _arccos(cosine: Array) -> Array:
     return jnp.where(cosine < 0, math.pi - angle, angle)
 
 
+@beside_the_data
 def empirical_kernel(
     apply: Callable[[Any, Array], Array], parameters: Any, a: SampleLike, b: SampleLike
 ) -> Array:
@@ -101,17 +107,17 @@ def empirical_kernel(
     n = len(samples[0])
     leaves = jax.tree.leaves(parameters)
     # Two blocks of gradients are held at once, and autodiff needs as much again.
-    block = memory_budget() // (4 * sum(jnp.asarray(leaf).nbytes for leaf in leaves))
-    kernel = _empirical_kernel(apply, parameters, pool.rows[:n], pool.rows[n:], block)
-    return jnp.where(pool.finite, kernel, jnp.nan)
+    block = batch_size(4 * sum(jnp.asarray(leaf).nbytes for leaf in leaves), SHARING_TILES)
+    a, b = pool.rows[:n], pool.rows[n:]
+    return _empirical_kernel(parameters, a, b, pool.finite, apply=apply, block=block)
 
 
-@partial(jax.jit, static_argnames=("apply", "block"))
+@compiled
 def _empirical_kernel(
-    apply: Callable[[Any, Array], Array], parameters: Any, a: Array, b: Array, block: int
+    parameters: Any, a: Array, b: Array, finite: Array, *, apply: Callable[..., Array], block: int
 ) -> Array:
     def score(parameters: Any, row: Array) -> Array:
-        return row_scores(apply, parameters, row[None])[0]
+        return one_score_each(apply(parameters, with_columns(row[None])), 1)[0]
 
     def gradients(rows: Array) -> list[Array]:
         tree = jax.vmap(jax.grad(score), (None, 0))(parameters, rows)
@@ -125,4 +131,4 @@ def _empirical_kernel(
 
         return map_tiles(tile, b, even_split(len(b), block)).T
 
-    return map_tiles(strip, a, even_split(len(a), block))
+    return jnp.where(finite, map_tiles(strip, a, even_split(len(a), block)), jnp.nan)

@@ -10,8 +10,6 @@ Each copy then decodes mu + L e, for the same draws e ~ N(0, I). D is the mean d
 the two decoded laws, which is the symmetric KL, over 2d, between the copies' laws of (e, row).
 """
 
-import math
-from functools import partial
 from typing import Any, Literal
 
 import jax
@@ -20,26 +18,29 @@ import optax
 from jax import Array, lax
 
 from jts.numerics.checks import check_between, check_count
-from jts.numerics.device import cache_sized
-from jts.numerics.frozen import Frozen, static
-from jts.numerics.memory import backward_numbers, count_numbers, in_bytes
+from jts.numerics.frozen import Frozen, derived, static
+from jts.numerics.memory import Batching
 from jts.numerics.products import matmul
 from jts.numerics.ranks import equal_row_ids
-from jts.numerics.tiles import even_split, map_tiles
-from jts.resampling.statistic import Layout, Statistic
+from jts.numerics.tiles import Count, present
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import Layout, MassStatistic, Statistic
+from jts.statistics.neural.pairs import pull_apart
+from jts.statistics.neural.rowwise import in_row_tiles
 from jts.statistics.neural.training import train
 from jts.statistics.vae.likelihoods import Gaussian, Law
-from jts.statistics.vae.model import Autoencoder
+from jts.statistics.vae.model import WHY_DIVERGED, Autoencoder
 from jts.statistics.vae.refits import RefitDivergence, training_tolerance
 from jts.statistics.vae.scaling import tame_tails
 from jts.statistics.vae.settings import VAE, check_vae
 
 MAX_ROWS = 1_000_000
 MAX_POOLED_FIT_ROWS = 10_000  # fine-tuning sees all the rows
-LEAST_BATCHES, LARGEST_BATCH = 4, 1024
+LEAST_STEPS, MOST_STEP_ROWS = 4, 1024  # in an epoch
+BATCHES_PER_STEP, LEAST_BATCH = 4, 32  # a step skips the batches that padding would fill
 CURVATURE_ROWS, CURVATURE_STEPS = 256, 8
 LATENT_JITTER = 1e-4
-CPU_BYTES = 2**25  # larger batches of models only fall out of the cache
 
 
 class PooledFit(Frozen):
@@ -49,6 +50,7 @@ class PooledFit(Frozen):
     params: Any  # of the decoder alone
     state: Any
     rows: Array
+    count: Count
     posteriors: Gaussian
     row_ids: Array  # shared by equal rows
     key: Array  # of the batch order and the latent noise
@@ -60,7 +62,7 @@ class PooledFit(Frozen):
         return (weights * law.even_loss(rows)).sum(), state
 
 
-class VAEDivergence(Statistic):
+class VAEDivergence(MassStatistic):
     """The symmetric KL, over 2d, between two copies of a pooled VAE, fine-tuned on x and on y.
 
     It is 0 for a sample against itself and ignores each column's units. A shift of one standard
@@ -82,10 +84,15 @@ class VAEDivergence(Statistic):
     0.0
     """
 
+    pads = "always"
+    batching = Batching(1, 16)  # more models at once only fall out of the cache
+    why_nan = WHY_DIVERGED
+
     vae: VAE = VAE()
     epochs: int = static(default=3)
     step_size: Any = 1.0
     n_draws: int = static(default=256)
+    pulls_apart: bool = derived(False, fixed=True)
 
     def __post_init__(self) -> None:
         check_vae(self.vae)
@@ -108,7 +115,7 @@ class VAEDivergence(Statistic):
         >>> VAEDivergence.paper(n_refits=5).vae.latent_size
         20
         """
-        return RefitDivergence(VAE.paper() if vae is None else vae, n_refits, average, n_draws)
+        return RefitDivergence(VAE.paper() if vae is None else vae, n_refits, n_draws, average)
 
     @property
     def reads(self) -> str:
@@ -121,53 +128,43 @@ class VAEDivergence(Statistic):
     def bind(self, layout: Layout) -> Statistic:
         layout.limit(self, "rows", MAX_ROWS, "a subsample")
         Autoencoder.of(self.vae, layout.row_shape)
-        return self
+        return self.updated(pulls_apart=layout.paired and self.vae.likelihood == "gaussian")
 
-    def max_batch(self, layout: Layout, budget: int) -> int:
-        model = Autoencoder(self.vae, layout.row_shape)
-        params, state = model.shapes()
-
-        def losses(params: Any, state: Any, model: Autoencoder, latents: Array) -> Array:
-            return model.decode(params, state, latents)[0].even_loss(jnp.zeros(model.columns))
-
-        size = max(_batch_size(layout.rows), self.n_draws), self.vae.latent_size
-        latents = jax.ShapeDtypeStruct(size, jnp.float32)
-        kept = backward_numbers(losses, params, state, model, latents)
-        weights = layout.rows * (self.vae.latent_size + 4)
-        # The backward pass makes about as much again as it kept.
-        each_copy = in_bytes(4 * count_numbers(params["decoder"]) + 2 * kept + weights)
-        return max(1, cache_sized(budget, CPU_BYTES) // (2 * each_copy))
-
-    def prepare(self, key: Array, pooled: Array) -> tuple[PooledFit, Array]:
-        keys = jax.random.split(key, 4)
-        model, given = Autoencoder(self.vae, pooled.shape[1:]), pooled.reshape(len(pooled), -1)
+    def set_up(self, key: Array, pool: Pool) -> tuple[PooledFit, Array]:
+        keys, count = jax.random.split(key, 4), pool.count
+        model = Autoencoder(self.vae, pool.rows.shape[1:])
+        given = (pull_apart(pool) if self.pulls_apart else pool).rows.reshape(pool.capacity, -1)
         gaussian = self.vae.likelihood == "gaussian"
-        rows = tame_tails(given) if gaussian else self.vae.scaling(given).apply(given)
-        fit = model.train(keys[0], rows[:MAX_POOLED_FIT_ROWS])
-        posteriors = map_tiles(
-            lambda rows: model.encode(fit.params, fit.state, rows)[0], rows, _batch_size(len(rows))
+        rows = tame_tails(given, count) if gaussian else self.vae.scale(given, count)[0]
+        fitted_rows = jnp.minimum(count, MAX_POOLED_FIT_ROWS)
+        fit = model.train(keys[0], rows[:MAX_POOLED_FIT_ROWS], fitted_rows)
+        posteriors = in_row_tiles(
+            lambda rows: model.encode(fit.params, fit.state, rows)[0], rows, count
         )
         draws = jax.random.normal(keys[1], (self.n_draws, self.vae.latent_size), rows.dtype)
-        decoder, row_ids = {"decoder": fit.params["decoder"]}, equal_row_ids(given)
-        shared = PooledFit(model, decoder, fit.state, rows, posteriors, row_ids, keys[2], draws)
+        decoder, ids = {"decoder": fit.params["decoder"]}, equal_row_ids(given)
+        shared = PooledFit(model, decoder, fit.state, rows, count, posteriors, ids, keys[2], draws)
         return shared, _curvature(keys[3], shared)
 
-    def evaluate(self, state: tuple[PooledFit, Array], labels: Array) -> Array:
-        def divergence(is_x: Array) -> Array:
-            laws = jax.vmap(lambda chosen: self._copy(*state, chosen))(jnp.stack([is_x, ~is_x]))
+    def measure(self, state: tuple[PooledFit, Array], labellings: Labellings) -> Array:
+        def divergence(masses: Array) -> Array:
+            sides = jnp.maximum(jnp.stack([masses, -masses]), 0)
+            laws = jax.vmap(lambda side: self._copy(*state, side))(sides)
             of_x, of_y = (jax.tree.map(lambda pair, i=i: pair[i], laws) for i in range(2))
             return of_x.divergence(of_y).mean()
 
-        return jax.vmap(divergence, in_axes=1)(labels)
+        return jax.vmap(divergence, in_axes=1)(labellings.masses(state[0].rows.dtype))
 
     def tolerance(self, state: Any, scores: Array) -> Array:
         return training_tolerance(scores)
 
-    def _copy(self, shared: PooledFit, curvature: Array, chosen: Array) -> Law:
-        """Fine-tunes a copy on the chosen rows, and decodes the shared draws with it."""
-        weights = _chosen_shares(shared.row_ids, chosen).astype(shared.rows.dtype)
-        size = _batch_size(len(weights))
-        steps = self.epochs * math.ceil(len(weights) / size)
+    def _copy(self, shared: PooledFit, curvature: Array, masses: Array) -> Law:
+        """Fine-tunes a copy on rows of these masses, and decodes the shared draws with it."""
+        count = shared.count
+        weights = _shared_by_equals(shared.row_ids, masses, count)
+        step_rows = -(-count // jnp.maximum(LEAST_STEPS, -(-count // MOST_STEP_ROWS)))
+        steps = self.epochs * -(-count // step_rows)
+        most_step_rows = min(len(weights) // LEAST_STEPS, MOST_STEP_ROWS)
         optimiser = optax.chain(
             # No step moves the outputs by much more than one unit each, even on a lone row.
             optax.clip_by_global_norm(jnp.sqrt(curvature * shared.model.columns)),
@@ -181,24 +178,23 @@ class VAEDivergence(Statistic):
             shared.params,
             (shared.rows, shared.posteriors),
             epochs=self.epochs,
-            batch_size=size,
+            count=count,
+            batch_size=max(most_step_rows // BATCHES_PER_STEP, LEAST_BATCH),
+            step_rows=step_rows,
             weights=weights,
         )
         latents = _match_moments(shared.draws, shared.posteriors, weights / weights.sum())
         return shared.model.decode(fit.params, shared.state, latents)[0]
 
 
-def _batch_size(rows: int) -> int:
-    return even_split(rows, min(math.ceil(rows / LEAST_BATCHES), LARGEST_BATCH))
+def _shared_by_equals(row_ids: Array, masses: Array, count: Count) -> Array:
+    """Spreads each real row's mass evenly over its equals.
 
-
-def _chosen_shares(row_ids: Array, chosen: Array) -> Array:
-    """For each row, the share of its equals that are among the (N,) chosen.
-
-    As weights these give the chosen rows' empirical law, and depend on nothing but that law.
+    As weights these give the same empirical law, and depend on nothing but that law.
     """
-    count = partial(jnp.bincount, row_ids, length=len(row_ids))
-    return count(chosen.astype(jnp.int32))[row_ids] / count()[row_ids]
+    real = present(len(masses), count).astype(masses.dtype)
+    totals, sizes = (jnp.bincount(row_ids, part, length=len(real)) for part in (masses, real))
+    return real * totals[row_ids] / jnp.maximum(sizes[row_ids], 1)
 
 
 def _match_moments(draws: Array, posteriors: Gaussian, shares: Array) -> Array:
@@ -213,7 +209,8 @@ def _match_moments(draws: Array, posteriors: Gaussian, shares: Array) -> Array:
 def _curvature(key: Array, shared: PooledFit) -> Array:
     """The top eigenvalue of the fine-tuning loss's Hessian on the pool, by power iteration."""
     batch = jax.tree.map(lambda leaf: leaf[:CURVATURE_ROWS], (shared.rows, shared.posteriors))
-    weights = jnp.ones_like(batch[0][:, 0]) / len(batch[0])
+    real = present(len(batch[0]), shared.count).astype(shared.rows.dtype)
+    weights = real / real.sum()
     slopes = jax.grad(lambda params: shared.loss(params, None, batch, weights, key)[0])
     start, hessian_times = jax.linearize(slopes, shared.params)
 

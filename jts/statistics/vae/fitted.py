@@ -1,31 +1,39 @@
 """Fits one VAE to one sample, and uses it in the sample's own units."""
 
-from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 from jax.typing import ArrayLike
 
+from jts.inputs.notes import notes_on
 from jts.inputs.pool import pool_samples, read_new_rows
 from jts.inputs.samples import SampleLike, read_samples
 from jts.numerics.checks import check_count
-from jts.numerics.frozen import Frozen, static
+from jts.numerics.device import beside_the_data
+from jts.numerics.frozen import is_traced, static
 from jts.numerics.keys import check_key
 from jts.numerics.products import matmul
+from jts.numerics.programs import compiled
+from jts.numerics.scaling import Scaler, real_mean
+from jts.numerics.tiles import Count, present
+from jts.resampling.padding import capacity_for, pad_rows
+from jts.resampling.result import Noted, is_concrete
+from jts.statistics.neural.features import thin
+from jts.statistics.neural.notes import nan_note
+from jts.statistics.neural.rowwise import in_row_tiles, on_new_rows
 from jts.statistics.neural.training import Fit
 from jts.statistics.vae.likelihoods import Bernoulli, Gaussian, Law
-from jts.statistics.vae.model import Autoencoder, check_rows
-from jts.statistics.vae.scaling import Scaling
+from jts.statistics.vae.model import WHY_DIVERGED, Autoencoder, check_rows
 from jts.statistics.vae.settings import VAE
 
 SIGNAL_ROWS = 2048
 LEAST_SIGNAL = 0.25  # what two Gaussian columns with correlation 1/7 would give
 
 
-class FittedVAE(Frozen):
+class FittedVAE(Noted):
     """A trained VAE, with the weights of its best epoch. A pytree.
 
     Attributes:
@@ -37,13 +45,16 @@ class FittedVAE(Frozen):
         collapsed: whether no axis reaches 1/4. The model's columns are then nearly independent.
         diverged: whether training overflowed. All outputs are then NaN.
         params: the "encoder" and "decoder" weights.
+        notes: what a reader should know, such as why the outputs are NaN.
     """
 
     model: Autoencoder
     training: Fit
-    scaling: Scaling
+    scaler: Scaler
     latent_signal: Array
-    offset: Any = None  # taken off the columns in their own precision, before the scaling
+    wild_values: Array
+    offset: Any = None  # taken off the columns in their own precision, before the scaler
+    unit: Any = None  # what they were then divided by
     header: Any = static(default=None)
 
     @property
@@ -70,33 +81,55 @@ class FittedVAE(Frozen):
     def collapsed(self) -> Array:
         return self.latent_signal[..., 0] < LEAST_SIGNAL
 
+    @property
+    def notes(self) -> tuple[str, ...]:
+        notes = self.remarks + nan_note(self.latent_signal, WHY_DIVERGED)
+        if is_concrete(self.wild_values) and (wild := int(np.max(self.wild_values))):
+            notes += (
+                f"Values far outside the rest ({wild:,} in all) were fitted as the nearest other "
+                "value. If they are codes for missing data, mark them as gaps.",
+            )
+        return notes
+
+    @beside_the_data
     def encode(self, rows: SampleLike) -> Gaussian:
         """The posterior of each of (k, ...) rows: `.mean` and `.variance`, (k, latent_size)."""
-        return _encode(self, read_new_rows(self.header, rows, self.offset))
+        inputs = read_new_rows(self.header, rows, self.offset, self.unit)
+        return on_new_rows(_encode, self._bare().updated(offset=None, unit=None), inputs)
 
+    @beside_the_data
     def decode(self, latents: ArrayLike) -> Law:
         """The law of a row for each of (k, latent_size) latents, flattened to (k, d).
 
         A Gaussian has `.mean` and `.variance`, in the sample's units. A Bernoulli has `.logits`.
         """
-        array, size = jnp.asarray(latents, self.scaling.unit.dtype), self.model.vae.latent_size
+        xp: Any = jnp if is_traced(latents) else np
+        array, size = xp.asarray(latents, self.scaler.unit.dtype), self.model.vae.latent_size
         if array.ndim != 2 or array.shape[1] != size:
             raise ValueError(f"latents must have shape (rows, {size}), not {array.shape}.")
-        return _decode(self, array)
+        return on_new_rows(_decode, self._bare(), array)
 
+    @beside_the_data
     def sample(self, key: Array, n: int) -> Array:
         """n new rows, in the sample's shape and units."""
         check_count("n", n)
-        return _sample(check_key(key), self, n)
+        return _sample(check_key(key), self._bare(), n=n)
+
+    def _bare(self) -> "FittedVAE":
+        """Without the static fields that differ between fits, so that fits share programs."""
+        return self.updated(header=None, remarks=())
 
     def _decode_scaled(self, latents: Array) -> Law:
         return self.model.decode(self.params, self.training.state, latents)[0]
 
     def _in_units(self, scaled: Array) -> Array:
-        rows = self.scaling.undo(scaled)
-        return rows if self.offset is None else rows + self.offset.astype(rows.dtype)
+        rows = self.scaler.undo(scaled)
+        if self.unit is None:
+            return rows
+        return rows * self.unit.astype(rows.dtype) + self.offset.astype(rows.dtype)
 
 
+@beside_the_data
 def fit(key: Array, x: SampleLike, vae: VAE | None = None) -> FittedVAE:
     """Trains a VAE, by default `VAE()`, on x, (n, ...), in one compiled call.
 
@@ -112,41 +145,45 @@ def fit(key: Array, x: SampleLike, vae: VAE | None = None) -> FittedVAE:
     (sample,) = read_samples({"x": x})
     check_rows("x", len(sample))
     model = Autoencoder.of(VAE() if vae is None else vae, sample.row_shape)
-    pool = pool_samples([sample], model.vae.reads)
-    offset = pool.offset if model.vae.reads == "centred" else None
-    return replace(_fit(key, pool.rows, pool.finite, model), offset=offset, header=sample.header)
+    views = pool_samples([sample], model.vae.reads)
+    rows = pad_rows(views.rows, capacity_for(len(sample)))
+    fitted = _fit(key, rows, np.int32(len(sample)), views.finite, model)
+    if model.vae.reads == "unitless":
+        fitted = fitted.updated(offset=views.offset, unit=views.unit)
+    return fitted.updated(header=sample.header, remarks=notes_on([sample]))
 
 
-@jax.jit
-def _fit(key: Array, given: Array, finite: Array, model: Autoencoder) -> FittedVAE:
-    given = given.reshape(len(given), -1)
-    scaling = model.vae.scaling(given)
-    rows = jnp.where(finite, scaling.apply(given), jnp.nan)
-    training = model.train(key, rows)
-    spaced = rows[:: 1 + len(rows) // SIGNAL_ROWS]
-    means = model.encode(training.params, training.state, spaced)[0].mean
-    gaps = means - means.mean(axis=0)
-    signal = jnp.linalg.eigvalsh(matmul(gaps.T, gaps) / len(gaps))[::-1]
-    return FittedVAE(model, training, scaling, signal)
+@compiled
+def _fit(key: Array, given: Array, count: Any, finite: Array, model: Autoencoder) -> FittedVAE:
+    rows, scaler, wild = model.vae.scale(given[jnp.arange(len(given)) % count], count)
+    rows = jnp.where(finite, rows, jnp.nan)
+    training = model.train(key, rows, count)
+    rows, count = thin(rows, count, SIGNAL_ROWS)
+    means = model.encode(training.params, training.state, rows)[0].mean
+    gaps = (means - real_mean(means, count)) * present(len(rows), count)[:, None]
+    signal = jnp.linalg.eigvalsh(matmul(gaps.T, gaps) / count)[::-1]
+    return FittedVAE(model, training, scaler, signal, wild)
 
 
-@jax.jit
-def _encode(fitted: FittedVAE, rows: Array) -> Gaussian:
-    scaled = fitted.scaling.apply(rows.reshape(len(rows), -1)).astype(fitted.scaling.unit.dtype)
-    return fitted.model.encode(fitted.params, fitted.training.state, scaled)[0]
+def _encode(fitted: FittedVAE, rows: Array, count: Count | None) -> Gaussian:
+    def encode(rows: Array) -> Gaussian:
+        scaled = fitted.scaler(rows.reshape(len(rows), -1)).astype(fitted.scaler.unit.dtype)
+        return fitted.model.encode(fitted.params, fitted.training.state, scaled)[0]
+
+    return in_row_tiles(encode, rows, count)
 
 
-@jax.jit
-def _decode(fitted: FittedVAE, latents: Array) -> Law:
-    law = fitted._decode_scaled(latents)
+def _decode(fitted: FittedVAE, latents: Array, count: Count | None) -> Law:
+    law = in_row_tiles(fitted._decode_scaled, latents, count)
     if isinstance(law, Bernoulli):
         return law
-    return Gaussian(fitted._in_units(law.mean), law.variance * fitted.scaling.unit**2)
+    unit = fitted.scaler.unit * fitted.unit.astype(law.mean.dtype)
+    return Gaussian(fitted._in_units(law.mean), law.variance * unit**2)
 
 
-@partial(jax.jit, static_argnames="n")
-def _sample(key: Array, fitted: FittedVAE, n: int) -> Array:
+@compiled
+def _sample(key: Array, fitted: FittedVAE, *, n: int) -> Array:
     keys, model = jax.random.split(key), fitted.model
-    latents = jax.random.normal(keys[0], (n, model.vae.latent_size), fitted.scaling.unit.dtype)
+    latents = jax.random.normal(keys[0], (n, model.vae.latent_size), fitted.scaler.unit.dtype)
     rows = fitted._in_units(fitted._decode_scaled(latents).sample(keys[1]))
     return jnp.where(fitted.diverged, jnp.nan, rows).reshape(n, *model.row_shape)

@@ -5,21 +5,25 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import optax
 from jax import Array
 from jax.custom_batching import sequential_vmap
 
-from jts.numerics.device import argsort
 from jts.numerics.frozen import Frozen, static
-from jts.numerics.memory import backward_numbers, count_numbers, in_bytes
+from jts.numerics.keys import random_order
+from jts.numerics.scaling import real_mean
+from jts.numerics.tiles import Count
+from jts.statistics.neural import adapter
 from jts.statistics.neural.training import Fit, train
 from jts.statistics.vae import networks
 from jts.statistics.vae.likelihoods import Bernoulli, Gaussian, Law
 from jts.statistics.vae.settings import VAE, check_vae
 
-VALIDATION_SHARE, MAX_VALIDATION_ROWS = 0.1, 5000
+VALIDATE_ONE_IN, MAX_VALIDATION_ROWS = 10, 5000
 MAX_LOG_VARIANCE = 20.0
 MAX_COLUMNS = 200_000
+WHY_DIVERGED = "Training diverged. Lower the VAE's learning_rate, or raise its variance_floor."
 
 
 class Autoencoder(Frozen):
@@ -65,16 +69,12 @@ class Autoencoder(Frozen):
         }
         params, state = {}, {}
         for part, part_key in zip(inputs, jax.random.split(key), strict=True):
-            fresh = networks.initialise(self._network(part), part_key, inputs[part])
+            fresh = adapter.initialise(self._network(part), part_key, inputs[part])
             params[part], state[part] = fresh
         return params, state
 
-    def shapes(self) -> tuple[Any, Any]:
-        """The parameters and the state, as shapes only."""
-        return jax.eval_shape(lambda: self.initialise(jax.random.key(0), jnp.float32))
-
     def _run(self, part: str, params: Any, state: Any, inputs: Array, key: Array | None) -> Any:
-        outputs, updated = networks.run(self._network(part), params[part], state[part], inputs, key)
+        outputs, updated = adapter.run(self._network(part), params[part], state[part], inputs, key)
         pieces = networks.split_outputs(part, outputs, *self._outputs(part))
         return [piece.astype(inputs.dtype) for piece in pieces], state | {part: updated}
 
@@ -104,53 +104,46 @@ class Autoencoder(Frozen):
         law, state = self.decode(params, state, posterior.sample(keys[1]), keys[2])
         return law.surprise(rows) + posterior.from_prior().sum(axis=-1), state
 
-    def train(self, key: Array, rows: Array) -> Fit:
-        """Trains from a fresh start, on at least two rows."""
+    def train(self, key: Array, rows: Array, count: Count, chosen: Array | None = None) -> Fit:
+        """Trains from a fresh start on the first `count` rows, or the first of those `chosen`."""
         vae, keys = self.vae, jax.random.split(key, 4)
-        order = argsort(jax.random.bits(keys[0], (len(rows),), jnp.uint32))
-        held_out, kept = jnp.split(rows[order], [validation_rows(len(rows))])
+        order = random_order(keys[0], len(rows), count)
+        order = order if chosen is None else chosen[order]
+        n_held = _validation_rows(count, jnp)
+        held_out = rows[order[jnp.arange(_validation_rows(len(rows), np)) % n_held]]
         # Batched, the many random draws of a start take several times as long to compile.
         params, state = sequential_vmap(lambda key: self.initialise(key, rows.dtype))(keys[1])
 
         def loss(params: Any, state: Any, batch: Array, weights: Array, key: Array) -> Any:
-            losses, state = self.negative_elbo(params, state, batch, key, training=True)
+            losses, state = self.negative_elbo(params, state, rows[batch], key, training=True)
             return (weights * losses).sum(), state
 
         def validate(params: Any, state: Any) -> Array:
             # The same noise in every epoch, so that only the model differs between scores.
-            return self.negative_elbo(params, state, held_out, keys[2], training=False)[0].mean()
+            losses, _ = self.negative_elbo(params, state, held_out, keys[2], training=False)
+            return real_mean(losses, n_held)
 
+        # A batch costs its full size. Of two samples in a pool, one fills at most half of it.
+        most = len(rows) if chosen is None else len(rows) // 2
         rate = min(0.01, 0.1 / math.sqrt(self.columns))
         return train(
             keys[3],
             loss,
             optax.adamax(rate if vae.learning_rate is None else vae.learning_rate),
             params,
-            kept,
+            jnp.roll(order, -n_held),  # indices, so that models side by side share the rows
+            count=jnp.maximum(count - n_held, 1),
             state=state,
             epochs=vae.epochs,
-            batch_size=vae.batch_sizes(),
+            batch_size={first: min(size, most) for first, size in vae.batch_sizes().items()},
             validate=validate,
             patience=vae.patience,
             halve_after=math.ceil(vae.patience / 3),
         )
 
-    def training_bytes(self, rows: int) -> int:
-        """About the most memory that training one model on this many rows takes."""
-        params, state = self.shapes()
-        batch = min(rows, max(*self.vae.batch_sizes().values(), validation_rows(rows)))
 
-        def losses(params: Any, state: Any, model: Autoencoder, batch: Array) -> Array:
-            return model.negative_elbo(params, state, batch, jax.random.key(0), training=True)[0]
-
-        inputs = jax.ShapeDtypeStruct((batch, self.columns), jnp.float32)
-        # The current and best weights, two moments, the slopes, and the copies that loops make.
-        numbers = 10 * count_numbers(params) + 3 * rows * self.columns
-        return in_bytes(numbers + backward_numbers(losses, params, state, self, inputs))
-
-
-def validation_rows(rows: int) -> int:
-    return min(max(1, round(VALIDATION_SHARE * rows)), MAX_VALIDATION_ROWS)
+def _validation_rows(rows: Count, xp: Any) -> Any:
+    return xp.clip((rows + VALIDATE_ONE_IN // 2) // VALIDATE_ONE_IN, 1, MAX_VALIDATION_ROWS)
 
 
 def check_rows(name: str, rows: int) -> None:

@@ -1,68 +1,37 @@
-"""The stock encoders and decoders, and one way to call them or a user's own."""
+"""The stock encoders and decoders, and how any network's outputs are read."""
 
-import inspect
 import math
 from typing import Any
 
-import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.nn.initializers import variance_scaling
 
-from jts.statistics.neural.mlp import MLP
+from jts.statistics.neural.mlp import MLP, Init
+
+
+def elu(units: Array) -> Array:
+    """`jax.nn.elu` as a plain function, which pickles by name."""
+    return jax.nn.elu(units)
+
 
 # A small output layer starts the posterior near the prior, and the variances near 1.
 SMALL_NETWORK = MLP(
-    (64, 64), activation=nn.elu, output_init=variance_scaling(0.1, "fan_in", "normal")
+    (64, 64), activation=elu, output_init=Init("variance_scaling", 0.1, "fan_in", "normal")
 )
 PAPER_NETWORK = MLP(
     (100,) * 10,
-    activation=nn.elu,
-    hidden_init=variance_scaling(2.0, "fan_avg", "normal"),  # Glorot, with the gain for ReLU
-    output_init=variance_scaling(1 / 3, "fan_in", "uniform"),
+    activation=elu,
+    hidden_init=Init("variance_scaling", 2.0, "fan_avg", "normal"),  # Glorot, with ReLU's gain
+    output_init=Init("variance_scaling", 1 / 3, "fan_in", "uniform"),
     batch_norm=True,
     dropout=0.5,
 )
 
 
-def check_network(name: str, network: Any) -> None:
-    if isinstance(network, type) or not (hasattr(network, "init") and hasattr(network, "apply")):
-        raise TypeError(
-            f"{name} must be a Flax Linen module instance, or have init(key, inputs) and "
-            f"apply(params, inputs), not {network!r}."
-        )
-    try:
-        hash(network)
-    except TypeError:
-        raise TypeError(f"{name} must be hashable: give it tuples in place of lists.") from None
-
-
 def with_outputs(network: Any, outputs: int) -> Any:
     """An MLP is sized to fit. Any other network must fit as it is."""
     return network.clone(outputs=outputs) if isinstance(network, MLP) else network
-
-
-def initialise(network: Any, key: Array, inputs: Array) -> tuple[Any, Any]:
-    """Fresh parameters, and the variables that are not trained."""
-    if not isinstance(network, nn.Module):
-        return network.init(key, inputs), {}
-    variables = dict(network.init(key, inputs, **_mode(network, training=False)))
-    return variables.pop("params"), variables
-
-
-def run(network: Any, params: Any, state: Any, inputs: Array, key: Array | None) -> tuple[Any, Any]:
-    """The outputs and the new state. It runs in training mode if it gets a key."""
-    if not isinstance(network, nn.Module):
-        return network.apply(params, inputs), state
-    variables, mode = {"params": params, **state}, _mode(network, training=key is not None)
-    if key is None:
-        return network.apply(variables, inputs, **mode), state
-    return network.apply(variables, inputs, rngs={"dropout": key}, mutable=list(state), **mode)
-
-
-def _mode(network: nn.Module, training: bool) -> dict[str, Any]:
-    accepted = inspect.signature(network.__call__).parameters
-    return {name: training for name in ("training", "train") if name in accepted}
 
 
 def split_outputs(name: str, outputs: Any, parts: tuple[str, ...], size: int) -> list[Array]:

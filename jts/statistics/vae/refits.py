@@ -1,22 +1,23 @@
 """The paper's distance and test: VAEs fitted from fresh starts, decoding independent draws."""
 
-from functools import partial
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jts.inputs.pool import pool_samples
-from jts.inputs.samples import SampleLike, read_samples
+from jts.inputs.samples import SampleLike
 from jts.numerics.checks import check_choice, check_count
-from jts.numerics.device import argsort, memory_budget
+from jts.numerics.device import argsort
 from jts.numerics.frozen import static
 from jts.numerics.keys import check_key
+from jts.numerics.memory import SEPARATE, batch_size, working_bytes
 from jts.numerics.tiles import even_split, map_tiles
-from jts.resampling.statistic import Layout, Statistic
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
+from jts.resampling.statistic import Layout, MassStatistic, Statistic
 from jts.statistics.neural.training import Fit
-from jts.statistics.vae.model import Autoencoder, check_rows
+from jts.statistics.vae.model import WHY_DIVERGED, Autoencoder, check_rows
 from jts.statistics.vae.settings import VAE, check_vae
 
 MAX_ROWS = 200_000
@@ -37,7 +38,7 @@ def divergence_samples(
     Each refit trains one VAE on x, (n, ...), and one on y, (m, ...), from fresh starts. Each draw
     decodes a latent of its own with either, and records (KL(P1, P2) + KL(P2, P1)) / 2d. So a
     sample is not at 0 from itself: compare with two halves of one sample. The 2 x `n_refits`
-    models train side by side, as many at once as fit in memory. `vae` is `VAE()` by default.
+    models train side by side, in batches that fit in memory. `vae` is `VAE()` by default.
 
     >>> x = jax.random.normal(jax.random.key(1), (40, 2))
     >>> from jts.vae import MLP
@@ -45,51 +46,63 @@ def divergence_samples(
     >>> divergence_samples(jax.random.key(0), x, x + 1, linear, n_draws=50).shape
     (1, 50)
     """
-    key = check_key(key)
-    check_count("n_refits", n_refits)
-    check_count("n_draws", n_draws)
-    samples = read_samples({"x": x, "y": y})
-    for name, sample in zip("xy", samples, strict=True):
-        check_rows(name, len(sample))
-    model = Autoencoder.of(VAE() if vae is None else vae, samples[0].row_shape)
-    pool = pool_samples(samples, model.vae.reads)
-    return _samples(key, pool.rows, pool.finite, model, len(samples[0]), n_refits, n_draws)
+    return _Refits(VAE() if vae is None else vae, n_refits, n_draws)(x, y, key=check_key(key))
 
 
-@partial(jax.jit, static_argnames=("n", "n_refits", "n_draws"))
-def _samples(
-    key: Array, rows: Array, finite: Array, model: Autoencoder, n: int, n_refits: int, n_draws: int
-) -> Array:
-    x, y = jnp.split(_scaled(model.vae, rows), [n])
-    return jnp.where(finite, _refits(key, model, x, y, n_refits, n_draws), jnp.nan)
+class _Refits(MassStatistic):
+    """The (n_refits, n_draws) divergence samples of each labelling."""
 
+    pads = "always"
+    batching = SEPARATE
+    why_nan = WHY_DIVERGED
 
-def _scaled(vae: VAE, pooled: Array) -> Array:
-    rows = pooled.reshape(len(pooled), -1)
-    return vae.scaling(rows).apply(rows)
+    vae: VAE
+    n_refits: int = static()
+    n_draws: int = static()
 
+    def __post_init__(self) -> None:
+        check_vae(self.vae)
+        check_count("n_refits", self.n_refits)
+        check_count("n_draws", self.n_draws)
 
-def _refits(key: Array, model: Autoencoder, x: Array, y: Array, count: int, n_draws: int) -> Array:
-    def side_by_side(keys: Array) -> Array:
-        if len(x) == len(y):  # one batch for both samples, so that the training compiles once
-            rows = jnp.tile(jnp.stack([x, y]), (len(keys), 1, 1))
-            both = jax.vmap(model.train)(keys[:, :2].reshape(-1, *key.shape), rows)
-            fits = [jax.tree.map(lambda leaf, i=i: leaf[i::2], both) for i in range(2)]
-        else:
-            train = jax.vmap(model.train, (0, None))
-            fits = [train(keys[:, 0], x), train(keys[:, 1], y)]
-        return jax.vmap(partial(_divergences, model, n_draws))(keys[:, 2], *fits)
+    @property
+    def reads(self) -> str:
+        return self.vae.reads
 
-    at_once, _ = _refits_at_once(model, len(x), len(y), count)
-    keys = jax.random.split(key, 3 * count).reshape(count, 3, *key.shape)
-    return map_tiles(lambda indices: side_by_side(keys[indices]), jnp.arange(count), at_once)
+    @property
+    def random(self) -> bool:
+        return True
 
+    def bind(self, layout: Layout) -> Statistic:
+        check_rows("x", layout.n)
+        check_rows("y", layout.m)
+        Autoencoder.of(self.vae, layout.row_shape)
+        return self
 
-def _refits_at_once(model: Autoencoder, n: int, m: int, count: int) -> tuple[int, int]:
-    """How many refits train side by side, and the bytes that they take."""
-    each = 2 * model.training_bytes(max(n, m, DRAWS_AT_ONCE))
-    at_once = even_split(count, memory_budget() // each)
-    return at_once, at_once * each
+    def set_up(self, key: Array, pool: Pool) -> tuple[Array, Autoencoder, Array]:
+        rows, _, _ = self.vae.scale(pool.rows, pool.count)
+        return key, Autoencoder(self.vae, pool.rows.shape[1:]), rows
+
+    def measure(self, state: tuple[Array, Autoencoder, Array], labellings: Labellings) -> Array:
+        key, model, rows = state
+        keys = jax.random.split(key, (self.n_refits, 3))
+
+        def samples(is_x: Array) -> Array:
+            sides = jnp.stack([is_x, labellings.present & ~is_x])
+            chosen, counts = argsort((~sides).astype(jnp.uint32)), sides.sum(1, dtype=jnp.int32)
+
+            @jax.jit  # so that sizing the batch does not trace it a second time
+            def refit(index: Array) -> Array:
+                train = jax.vmap(model.train, (0, None, 0, 0))
+                both = train(keys[index, :2], rows, counts, chosen)
+                fits = (jax.tree.map(lambda pair, i=i: pair[i], both) for i in range(2))
+                return _divergences(model, self.n_draws, keys[index, 2], *fits)
+
+            indices = jnp.arange(self.n_refits)
+            at_once = batch_size(working_bytes(refit, indices[0]), SEPARATE)
+            return map_tiles(jax.vmap(refit), indices, even_split(self.n_refits, at_once))
+
+        return jax.vmap(samples, in_axes=1)(labellings.labels)
 
 
 def _divergences(model: Autoencoder, n_draws: int, key: Array, of_x: Fit, of_y: Fit) -> Array:
@@ -108,65 +121,26 @@ def training_tolerance(scores: Array) -> Array:
     return jnp.sqrt(eps) * (jnp.where(jnp.isfinite(scores), scores, 0) + 10 * eps)
 
 
-class RefitDivergence(Statistic):
+class RefitDivergence(_Refits):
     """The mean or median of the divergence samples, as `VAEDivergence.paper()` makes it."""
 
-    vae: VAE
-    n_refits: int = static()
     average: Literal["mean", "median"] = static()
-    n_draws: int = static()
 
     def __post_init__(self) -> None:
-        check_vae(self.vae)
-        check_count("n_refits", self.n_refits)
+        super().__post_init__()
         check_choice("average", self.average, "mean", "median")
-        check_count("n_draws", self.n_draws)
-
-    @property
-    def reads(self) -> str:
-        return self.vae.reads
 
     @property
     def name(self) -> str:
         return "VAEDivergence.paper"
 
-    @property
-    def random(self) -> bool:
-        return True
-
     def bind(self, layout: Layout) -> Statistic:
-        layout.require_rows(self, 2)
         layout.limit(self, "rows", MAX_ROWS, "VAEDivergence(), which fits only once")
-        if not layout.fixed_sizes:
-            raise ValueError(
-                f"{self.name} needs the same sample sizes in every labelling, but the design's "
-                "clusters differ in size. Use VAEDivergence(), or clusters of one size."
-            )
-        model = Autoencoder.of(self.vae, layout.row_shape)
-        return _SizedRefits(model.vae, self.n_refits, self.average, self.n_draws, layout.n)
+        return super().bind(layout)
 
-
-class _SizedRefits(RefitDivergence):
-    """Knows the size of x, so that each model trains on its own rows alone."""
-
-    n: int = static()
-
-    def max_batch(self, layout: Layout, budget: int) -> int:
-        model = Autoencoder(self.vae, layout.row_shape)
-        return max(1, budget // _refits_at_once(model, layout.n, layout.m, self.n_refits)[1])
-
-    def prepare(self, key: Array, pooled: Array) -> tuple[Array, Autoencoder, Array]:
-        return key, Autoencoder(self.vae, pooled.shape[1:]), _scaled(self.vae, pooled)
-
-    def evaluate(self, state: tuple[Array, Autoencoder, Array], labels: Array) -> Array:
-        key, model, rows = state
-
-        def divergence(is_x: Array) -> Array:
-            x, y = jnp.split(rows[argsort((~is_x).astype(jnp.uint32))], [self.n])
-            samples = _refits(key, model, x, y, self.n_refits, self.n_draws)
-            return jnp.mean(samples) if self.average == "mean" else jnp.median(samples)
-
-        return jax.vmap(divergence, in_axes=1)(labels)
+    def measure(self, state: tuple[Array, Autoencoder, Array], labellings: Labellings) -> Array:
+        samples = super().measure(state, labellings).reshape(labellings.batch, -1)
+        return samples.mean(axis=1) if self.average == "mean" else jnp.median(samples, axis=1)
 
     def tolerance(self, state: Any, scores: Array) -> Array:
         return training_tolerance(scores)

@@ -3,48 +3,47 @@
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.frozen import Frozen
-from jts.numerics.scaling import bulk, standardise
+from jts.numerics.scaling import Scaler, middle
+from jts.numerics.tiles import Count, present
 
-TAIL_START = 2.5
-
-
-class Scaling(Frozen):
-    """row = centre + unit * scaled row."""
-
-    centre: Array
-    unit: Array
-
-    def apply(self, rows: Array) -> Array:
-        return (rows - self.centre) / self.unit
-
-    def undo(self, scaled: Array) -> Array:
-        return self.centre + self.unit * scaled
+TAIL_START, WILD = 2.5, 100  # in standard deviations of a column's bulk
+WILD_SHARE, WILD_ROWS = 0.05, 2  # more than both are a part of the law
+WILD_INTENSITY = 1000  # times a typical row's largest
 
 
-def standard_scaling(rows: Array) -> Scaling:
-    """The map that `standardise` applies, which can then be undone or applied to new rows."""
-    standard = standardise(rows)
-    span, standard_span = jnp.ptp(rows, axis=0), jnp.ptp(standard, axis=0)
-    unit = jnp.where(standard_span > 0, span / standard_span, 1)
-    return Scaling(rows.min(axis=0) - unit * standard.min(axis=0), unit)
+def standard_scale(rows: Array, count: Count) -> tuple[Array, Scaler, Array]:
+    """Standardised rows, their scaler, and how many values were wild.
+
+    A few wild values would set their column's scale, so they become its most extreme other one.
+    """
+    bulk = Scaler.robust(rows, count)
+    far, real = jnp.abs(bulk(rows)) > WILD, present(len(rows), count)[:, None]
+    wild = far & ((far & real).sum(axis=0) <= jnp.maximum(WILD_SHARE * count, WILD_ROWS))
+    others = jnp.where(wild, bulk.origin, rows)
+    rows = jnp.clip(rows, others.min(axis=0), others.max(axis=0))
+    scaler = Scaler.standard(rows, count)
+    return scaler(rows), scaler, (wild & real).sum()
 
 
-def unit_scaling(rows: Array) -> Scaling:
-    """Into [0, 1] by one map for all columns, which leaves rows that are there already alone."""
-    low, high = jnp.minimum(rows.min(), 0), jnp.maximum(rows.max(), 1)
-    return Scaling(low, high - low)
+def unit_scale(rows: Array, count: Count) -> tuple[Array, Scaler, Array]:
+    """The same, into [0, 1], by one map for all columns that leaves rows already there alone."""
+    typical = jnp.maximum(middle(jnp.abs(rows).max(axis=1), count), 1)
+    wild = jnp.abs(rows) / WILD_INTENSITY > typical
+    others = jnp.where(wild, 0, rows)
+    low, high = jnp.minimum(others.min(), 0), jnp.maximum(others.max(), 1)
+    scaler = Scaler(low, high - low, jnp.zeros_like(low))
+    real = present(len(rows), count)[:, None]
+    return scaler(jnp.clip(rows, low, high)), scaler, (wild & real).sum()
 
 
-def tame_tails(rows: Array) -> Array:
+def tame_tails(rows: Array, count: Count) -> Array:
     """Scales the bulk of each column, and draws the tails in by two logarithms.
 
     The map is increasing, so it changes no KL divergence between the samples' true laws. It keeps
     one outlier, or a rare value, from setting a column's scale.
     """
-    middle, unit = bulk(rows)
-    gaps = rows - middle
-    sizes = jnp.abs(gaps) / unit
+    gaps = Scaler.robust(rows, count)(rows)
+    sizes = jnp.abs(gaps)
     excess = jnp.clip(sizes - TAIL_START, 0, jnp.finfo(sizes.dtype).max)
     tamed = jnp.sign(gaps) * (jnp.minimum(sizes, TAIL_START) + jnp.log1p(jnp.log1p(excess)))
-    return (tamed - tamed.mean(axis=0)) / jnp.maximum(tamed.std(axis=0), 1)
+    return Scaler.standard(tamed, count, least_unit=1)(tamed)

@@ -5,10 +5,14 @@ from typing import Any, Literal
 
 from jax import Array
 
+from jts.numerics.brief import brief
 from jts.numerics.checks import check_between, check_choice, check_count
 from jts.numerics.frozen import Frozen, static
+from jts.numerics.scaling import Scaler
+from jts.numerics.tiles import Count
+from jts.statistics.neural.adapter import checked_network
 from jts.statistics.vae import networks
-from jts.statistics.vae.scaling import Scaling, standard_scaling, unit_scaling
+from jts.statistics.vae.scaling import standard_scale, unit_scale
 
 # Follows the authors' 100 + 1.4 epoch^2 in three stages, because each size is compiled.
 PAPER_BATCHES = ((0, 100), (8, 300), (18, 1000))
@@ -26,7 +30,7 @@ class VAE(Frozen):
         latent_size: the length of z.
         encoder: maps (rows, ...) to `latent_size` means and then as many log variances.
         decoder: maps (rows, latent_size) to means and then log variances on the last axis, or
-            to logits. Each network is a `jts.vae.MLP`, whose outputs are sized to fit; any Linen
+            to logits. Each network is a `jts.vae.MLP`, whose outputs are sized to fit; any Flax
             module, which is told `training` or `train` if it asks; or an init/apply pair.
         epochs: the most passes over the rows.
         patience: epochs without a better validation loss before it stops. The learning rate
@@ -56,9 +60,9 @@ class VAE(Frozen):
         for size in self.batch_sizes().values():
             check_count("batch_size", size)
         if 0 not in self.batch_sizes():
-            raise ValueError(f"batch_size must give a size for epoch 0, not {self.batch_size!r}.")
-        networks.check_network("encoder", self.encoder)
-        networks.check_network("decoder", self.decoder)
+            raise ValueError("batch_size must give a size for epoch 0, not only for later ones.")
+        for name in ("encoder", "decoder"):
+            vars(self)[name] = checked_network(name, getattr(self, name))
         if self.learning_rate is not None:
             check_between("learning_rate", self.learning_rate)
         check_between("variance_floor", self.variance_floor)
@@ -80,10 +84,12 @@ class VAE(Frozen):
 
     @property
     def reads(self) -> str:
-        return "centred" if self.likelihood == "gaussian" else "values"
+        return "unitless" if self.likelihood == "gaussian" else "values"
 
-    def scaling(self, rows: Array) -> Scaling:
-        return standard_scaling(rows) if self.likelihood == "gaussian" else unit_scaling(rows)
+    def scale(self, rows: Array, count: Count) -> tuple[Array, Scaler, Array]:
+        """The rows as the networks get them, their scaler, and how many wild values were cut."""
+        to_scale = standard_scale if self.likelihood == "gaussian" else unit_scale
+        return to_scale(rows.reshape(len(rows), -1), count)
 
     def batch_sizes(self) -> dict[int, int]:
         size = self.batch_size
@@ -92,4 +98,4 @@ class VAE(Frozen):
 
 def check_vae(vae: Any) -> None:
     if not isinstance(vae, VAE):
-        raise TypeError(f"vae must be settings, such as VAE() or VAE.paper(), not {vae!r}.")
+        raise TypeError(f"vae must be settings, such as VAE() or VAE.paper(), not {brief(vae)}.")

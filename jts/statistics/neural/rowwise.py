@@ -1,0 +1,33 @@
+"""Applies a fitted model to any number of rows, with a few compiled programs."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import jax
+import numpy as np
+from jax import Array
+
+from jts.numerics.programs import compiled, is_plain_call, trimmed
+from jts.numerics.tiles import Count, map_tiles, tile_rows
+from jts.resampling.padding import capacity_for, pad_rows
+
+LEAST_TILE = 64  # rows, and about the units of a hidden layer
+
+
+def in_row_tiles(
+    function: Callable[[Array], Any], rows: Array, count: Count | None, networks: int = 1
+) -> Any:
+    """function(rows), for one that runs this many networks on each row. It stops near `count`."""
+    count = len(rows) if count is None else count
+    size = tile_rows(networks * (rows[0].size + LEAST_TILE), len(rows), count, LEAST_TILE)
+    return map_tiles(function, rows, size, count)
+
+
+def on_new_rows(function: Callable[..., Any], model: Any, rows: Array) -> Any:
+    """function(model, rows, count), whose results have one entry a row. A plain call is padded."""
+    count = len(rows)
+    if not is_plain_call(model, rows):
+        return compiled(function)(model, rows, None)
+    padded = compiled(function)(model, pad_rows(rows, capacity_for(count)), np.int32(count))
+    return jax.tree.map(partial(trimmed, index=slice(count)), padded)
