@@ -26,7 +26,7 @@ class Forms(NamedTuple):
     """Sums over pairs i != j, for each kernel. w holds the masses."""
 
     pairs: Array  # of w_i K_ij w_j: (kernels, batch)
-    margins: Array  # of w_i K_ij: (kernels, batch)
+    margins: Array  # of w_i K_ij: (kernels, batch). Only needed, and only right, if n != m
     total: Array  # of K_ij: (kernels, 1)
     squares: Array  # of K_ij^2: (kernels, 1). With landmarks, only if the modes have gains
     diagonal: Array  # the sum of w_i^2 K_ii: (kernels, batch)
@@ -39,23 +39,45 @@ class Forms(NamedTuple):
         """The U-statistic, which averages within each sample over distinct rows only."""
         n, m = sizes.n, sizes.m
         # The indicators of x and y are affine in w, so the one product gives their sums too.
-        within_x = (self.pairs * m**2 + 2 * m * self.margins + self.total) / sizes.total**2
-        within_y = (self.pairs * n**2 - 2 * n * self.margins + self.total) / sizes.total**2
-        return self.pairs + within_x / jnp.maximum(n - 1, 1) + within_y / jnp.maximum(m - 1, 1)
+        on_x, on_y = (1 / jnp.maximum(size - 1, 1) / sizes.total**2 for size in (n, m))
+        # At equal sizes the margins drop out, and no rounding of theirs may stay behind.
+        on_margins = jnp.where(n == m, 0, 2 * (m * on_x - n * on_y))
+        on_pairs = 1 + m**2 * on_x + n**2 * on_y
+        return on_pairs * self.pairs + on_margins * self.margins + (on_x + on_y) * self.total
 
 
-def exact_forms(kernel: Kernel, points: Array, labellings: Labellings) -> Forms:
+def exact_forms(kernel: Kernel, points: Array, labellings: Labellings, paired: bool) -> Forms:
     masses, sizes, count = labellings.packed(), labellings.sizes(points.dtype), labellings.count
+    if paired:  # partners go side by side
+        row = jnp.arange(len(points))
+        order = jnp.where(row < count, row // 2 + row % 2 * (count // 2), row)
+        points, masses = jax.tree.map(lambda leaf: leaf[order], (points, masses))
+
+    def between_rows(block: Array, a: Masses, b: Masses) -> tuple[Array, ...]:
+        on_a, on_b = a.dense(sizes), b.dense(sizes)
+        margins = matmul(block.sum(axis=1), on_a) + matmul(block.sum(axis=0), on_b)
+        return (on_a * b.product(block, sizes)).sum(axis=0), jnp.zeros(1, block.dtype), margins
+
+    def between_pairs(block: Array, a: Masses, b: Masses, own: Array) -> tuple[Array, ...]:
+        # Partners have opposite masses. Taking their differences first, and keeping the terms
+        # within a pair apart, leaves no large terms to cancel in the sums that labels change.
+        block = block[::2] - block[1::2]
+        block = block[:, ::2] - block[:, 1::2]
+        a, b = jax.tree.map(lambda leaf: leaf[::2], (a, b))
+        changing, _, margins = between_rows(jnp.where(own, 0, block), a, b)
+        return changing, block.sum(where=own)[None] / sizes.n[:1] ** 2, margins
 
     def tile(first: Any, second: Any, counted: Array) -> tuple[Array, ...]:
         (a, a_masses), (b, b_masses) = first, second
-        on_a, on_b = a_masses.dense(sizes), b_masses.dense(sizes)
 
         def one_kernel(block: Array) -> tuple[Array, ...]:
             block = jnp.where(counted, block, 0)
-            pairs = (on_a * b_masses.product(block, sizes)).sum(axis=0)
-            margins = matmul(block.sum(axis=1), on_a) + matmul(block.sum(axis=0), on_b)
-            return 2 * pairs, margins, 2 * block.sum()[None], 2 * (block**2).sum()[None]
+            if paired:
+                own = counted[::2, 1::2] & ~counted[::2, ::2]
+                sums = between_pairs(block, a_masses, b_masses, own)
+            else:
+                sums = between_rows(block, a_masses, b_masses)
+            return *sums, block.sum()[None], (block**2).sum()[None]
 
         return lax.map(one_kernel, kernel(a, b))
 
@@ -64,7 +86,8 @@ def exact_forms(kernel: Kernel, points: Array, labellings: Labellings) -> Forms:
         return matmul(own, masses.dense(sizes) ** 2)
 
     diagonal = sum_over_rows(on_diagonal, points, masses, labellings.batch, count)
-    return Forms(*sum_over_tiles(tile, (points, masses), count), diagonal)
+    changing, fixed, margins, total, squares = sum_over_tiles(tile, (points, masses), count)
+    return Forms(2 * (changing + fixed), margins, 2 * total, 2 * squares, diagonal)
 
 
 class Span(NamedTuple):

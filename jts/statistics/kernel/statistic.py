@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jts.numerics.checks import check_count
-from jts.numerics.frozen import static
+from jts.numerics.frozen import derived, static
 from jts.numerics.memory import SHARING_TILES
 from jts.numerics.scaling import MEDIAN_ROWS, centre, power_of_two, spaced
 from jts.numerics.ties import rounding_error
@@ -49,6 +49,7 @@ class KernelStatistic(MassStatistic):
     batching = SHARING_TILES
     gains: ClassVar[Any] = None  # or a method from eigenvalues to the modes' (kernels, filters, L)
     landmarks: int | None = static(default=None, kw_only=True)
+    paired: bool = derived(False, fixed=True)
 
     def __post_init__(self) -> None:
         if self.landmarks is not None:
@@ -88,7 +89,7 @@ class KernelStatistic(MassStatistic):
         if self.n_landmarks is None:
             instead = f"{self.name}(landmarks=256), which is linear"
             layout.limit(self, "rows", MAX_EXACT_ROWS, instead)
-        return self
+        return self.updated(paired=layout.paired)
 
     def set_up(self, key: Array, pool: Pool) -> KernelState:
         points, landmarks = self.points(pool), self.n_landmarks
@@ -108,13 +109,20 @@ class KernelStatistic(MassStatistic):
     def forms(self, state: KernelState, labellings: Labellings) -> Forms:
         kernel, rows = partial(self.kernel, state), state.points.pool.rows
         if state.span is None:
-            return exact_forms(kernel, rows, labellings)
+            return exact_forms(kernel, rows, labellings, self.paired)
         return landmark_forms(kernel, rows, state.span, labellings)
 
     def tolerance(self, state: KernelState, scores: Array) -> Array:
         # A form is what is left when large terms cancel, and it keeps their rounding.
-        cancelled = 32 * jnp.finfo(scores.dtype).eps * self.term_size(state)
-        return rounding_error(scores, 64) + cancelled
+        cancelled = self.rounding(self.term_size(state), scores.dtype)
+        if not self.paired:
+            return rounding_error(scores, 64) + cancelled
+        # What no swap changes may dwarf the rest, but it is only added at the end.
+        return rounding_error(scores - scores.min(), 64) + rounding_error(scores, 1) + cancelled
+
+    def rounding(self, size: Any, dtype: Any) -> Any:
+        """What terms of this size leave behind when they cancel."""
+        return (2 if self.paired else 32) * jnp.finfo(dtype).eps * size
 
     def term_size(self, state: KernelState) -> Any:
         """The size of the terms that cancel in a score."""
@@ -134,7 +142,7 @@ class SoftMaximum(KernelStatistic):
             return state
         forms = self.forms(state, pool.pilot)
         values = forms.unbiased(pool.pilot.sizes(forms.pairs.dtype))
-        rounding = 8 * jnp.finfo(values.dtype).eps * forms.diagonal.mean(axis=1, keepdims=True)
+        rounding = self.rounding(forms.diagonal.mean(axis=1, keepdims=True), values.dtype)
         scales = 1 / jnp.maximum(values.std(axis=1, keepdims=True), rounding + 1e-30)
         null = values.mean(axis=1, keepdims=True), scales, (rounding * scales).max()
         return state._replace(null=null)
@@ -150,7 +158,7 @@ class SoftMaximum(KernelStatistic):
         return largest + jnp.log(jnp.exp(values - largest).mean(axis=0))
 
     def tolerance(self, state: KernelState, scores: Array) -> Array:
-        return super().tolerance(state, scores) + (0 if state.null is None else 4 * state.null[2])
+        return super().tolerance(state, scores) + (0 if state.null is None else state.null[2])
 
     def term_size(self, state: KernelState) -> Any:
         return state.points.pool.count**0.5

@@ -60,8 +60,8 @@ class NTK(SoftMaximum):
     def bind(self, layout: Layout) -> Statistic:
         layout.require_rows(self, 2)
         if self.landmarks is None and layout.rows > ALL_ROWS:
-            return self.updated(landmarks=LANDMARKS)
-        return self
+            return super().bind(layout).updated(landmarks=LANDMARKS)
+        return super().bind(layout)
 
     def points(self, pool: Pool) -> Points:
         return Points(pool.updated(rows=standardise(pool.rows, pool.count)))
