@@ -18,9 +18,10 @@ PRIOR_ROWS = 0.5
 class HistogramKL(MassStatistic):
     """KL(p, q) = sum p log(p / q), over the bins that hold a pooled row.
 
-    Bins start at each column's pooled minimum and have Scott's width, 3.49 sd N^(-1 / (d + 2)).
-    Each sample gets half a row more in each occupied bin, which keeps the value finite. After one
-    sort a labelling costs N. At high d every row has a bin of its own, and the test no power.
+    Bins start at each column's pooled minimum and have Scott's width, 3.49 sd N^(-1 / (d + 2)),
+    or the column's range if that is less. Each sample gets half a row more in each occupied bin,
+    which keeps the value finite. After one sort a labelling costs N. At high d every row has a bin
+    of its own, and the test no power.
 
     >>> import jts
     >>> float(jts.HistogramKL()([0, 1, 9], [0, 1, 9]))
@@ -32,7 +33,8 @@ class HistogramKL(MassStatistic):
     def set_up(self, key: Array, pool: Pool) -> tuple[Array, Array]:
         columns = standardise(pool.rows, pool.count)
         per_unit = jnp.asarray(pool.count, columns.dtype) ** (1 / (columns.shape[1] + 2)) / SCOTT
-        bins = equal_row_ids(((columns - columns.min(axis=0)) * per_unit).astype(jnp.uint32))
+        places = ((columns - columns.min(axis=0)) * per_unit).astype(jnp.uint32)
+        bins = equal_row_ids(jnp.maximum(places, columns == columns.max(axis=0)))
         return bins, add_by_place(pool.present[:, None].astype(columns.dtype), bins, len(bins))
 
     def measure(self, state: tuple[Array, Array], labellings: Labellings) -> Array:
