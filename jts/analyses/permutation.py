@@ -67,6 +67,8 @@ def permutation_test(
         batch_size=batch_size, mesh=mesh, progress=progress,
     )  # fmt: skip
     result = described(run(job), samples, name=statistic.name, why_nan=statistic.why_nan)
+    if design is not None:
+        result = result.updated(remarks=result.remarks + design.notes)
     return _with_all_splits(result, job.labellings) if job.exact else result
 
 

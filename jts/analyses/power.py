@@ -17,7 +17,7 @@ from jts.numerics.frozen import is_traced, static
 from jts.numerics.keys import check_key
 from jts.resampling.designs import Design
 from jts.resampling.jobs import Schedule, Trials, run
-from jts.resampling.result import Noted, is_concrete, show
+from jts.resampling.result import WHY_INVALID, Noted, is_concrete, show
 from jts.resampling.statistic import Statistic
 from jts.statistics.function import StatisticLike, as_pytree, as_statistic
 
@@ -42,11 +42,15 @@ class PowerResult(Noted):
     pvalues: Array
     n: int = static()
     why_nan: str = static(default="")
+    valid: Any = True  # false if the input of a trial would have been refused
 
     @property
     def notes(self) -> tuple[str, ...]:
         failed = int(np.isnan(self.pvalues).sum()) if is_concrete(self.pvalues) else 0
-        return (f"{failed:,} trials gave NaN. {self.why_nan}",) * bool(failed)
+        if not failed:
+            return ()
+        why = self.why_nan if np.all(self.valid) else WHY_INVALID
+        return (f"{failed:,} trials gave NaN. {why}",)
 
     def __repr__(self) -> str:
         if not is_concrete(self.power):
@@ -112,18 +116,19 @@ class _Study(Trials):
     n: int = static()
     n_permutations: int = static()
 
-    def trial(self, index: Array) -> Array:
+    def trial(self, index: Array) -> tuple[Array, Array]:
         data_key, key = jax.random.split(jax.random.fold_in(self.key, index))
         x, y = self.problem(data_key, self.n)
         options: Any = {"n_permutations": self.n_permutations, "design": self.design}
-        return permutation_test(key, x, y, self.statistic, **options).pvalue
+        result = permutation_test(key, x, y, self.statistic, **options)
+        return result.pvalue, result.valid
 
-    def conclude(self, shared: None, values: Array) -> PowerResult:
-        rejections, low = (values <= self.alpha).sum(), _lower_limits(len(values))
+    def conclude(self, shared: None, values: tuple[Array, Array]) -> PowerResult:
+        pvalues, valid = values
+        rejections, low = (pvalues <= self.alpha).sum(), _lower_limits(len(pvalues))
         interval = (jnp.asarray(low)[rejections], jnp.asarray(1 - low[::-1])[rejections])
-        return PowerResult(
-            rejections / len(values), interval, values, self.n, self.statistic.why_nan
-        )
+        rate, why_nan = rejections / len(pvalues), self.statistic.why_nan
+        return PowerResult(rate, interval, pvalues, self.n, why_nan, valid.all())
 
 
 def _lower_limits(trials: int) -> np.ndarray:

@@ -12,12 +12,11 @@ from jts.inputs.partners import check_partners
 from jts.inputs.samples import Sample
 from jts.numerics.frozen import Frozen, is_traced, static
 from jts.numerics.ranks import dense_ids
+from jts.resampling.cluster_sizes import ClusterSizes
 from jts.resampling.sampler import Grouping
 
 MAX_PERMUTATIONS = 10**8
-# Cluster sizes are unlike if their geometric means differ by this factor and this many standard
-# errors, which sizes of one law do once in a thousand times; or if a factor of 2 parts them all.
-UNLIKE_SIZES, UNLIKE_Z = 1.2, 3.3
+EVEN_OUT = "Keep the same number of rows from each cluster, as frame.groupby(ids).sample(k) does."
 
 
 class Design(Frozen):
@@ -39,6 +38,11 @@ class Design(Frozen):
     def fixed_sizes(self) -> bool:
         """Whether every labelling is known to call n rows x."""
         return True
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Doubts about the design that are too slight for a refusal."""
+        return ()
 
 
 class Paired(Design):
@@ -151,40 +155,21 @@ class Clusters(_Identified):
         return _product_of_choices([(len(np.unique(self.x_ids)), len(np.unique(self.y_ids)))])
 
     def check(self, x: Sample, y: Sample) -> Any:
-        xp: Any = jnp if is_traced(self) else np
-        sizes = [_cluster_sizes(xp, xp.asarray(ids)) for ids in (self.x_ids, self.y_ids)]
-        unlike = _unlike_sizes(xp, *sizes)
+        sizes = ClusterSizes.of(self.x_ids, self.y_ids)
+        unlike = sizes.clearly_unlike()
         if is_traced(unlike) or not unlike:
             return ~unlike
-        in_x, in_y = (len(rows) / (1 / rows).sum() for rows in sizes)
         raise ValueError(
-            f"The clusters of x have {in_x:.3g} rows on average and those of y {in_y:.3g}, so they "
-            "cannot stand in for each other, and the p-value would be wrong. Keep the same number "
-            "of rows from each cluster, as frame.groupby(ids).sample(k) does."
+            f"{sizes.describe()}, so they cannot stand in for each other, and the p-value would be "
+            f"wrong. {EVEN_OUT}"
         )
 
-
-def _cluster_sizes(xp: Any, ids: Any) -> Any:
-    """The size of each row's cluster, in the order of the ids."""
-    ids = xp.sort(ids)
-    return xp.searchsorted(ids, ids, side="right") - xp.searchsorted(ids, ids, side="left")
-
-
-def _unlike_sizes(xp: Any, in_x: Any, in_y: Any) -> Any:
-    """Whether sizes given for each row, which counts 1 / size of a cluster, follow two laws."""
-
-    def moments(sizes: Any) -> Any:
-        count = (1 / sizes).sum()
-        mean = (xp.log(sizes) / sizes).sum() / count
-        return count, mean, ((xp.log(sizes) - mean) ** 2 / sizes).sum()
-
-    (k_x, mean_x, _), (k_y, mean_y, _) = moments(in_x), moments(in_y)
-    k, _, squares = moments(xp.concatenate([in_x, in_y]))
-    gap = xp.abs(mean_x - mean_y)
-    clear = gap**2 > UNLIKE_Z**2 * squares / (k - 1) * (1 / k_x + 1 / k_y)
-    parted = (in_x.min() >= 2 * in_y.max()) | (in_y.min() >= 2 * in_x.max())
-    # Fewer than six clusters have too few splits to reject, so they can do no harm.
-    return (clear & (gap > math.log(UNLIKE_SIZES))) | (parted & (k > 5.5))
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if is_traced(self) or not (sizes := ClusterSizes.of(self.x_ids, self.y_ids)).doubtful():
+            return ()
+        warning = "Unless their sizes differ by chance alone, the p-value may be too small."
+        return (f"{sizes.describe()}. {warning} {EVEN_OUT}",)
 
 
 def _observed(n: int, m: int) -> np.ndarray:
