@@ -61,6 +61,7 @@ def plan_test(
     (n, m), x = map(len, samples), samples[0]
     grouping, valid = design.group(n, m), design.check(*samples)
     layout = Layout(n, m, x.row_shape, grouping.paired, design.fixed_sizes)
+    layout = replace(layout, stratified=grouping.strata is not None)
     if x.categories:
         layout = replace(layout, categories=x.categories, table_shape=x.table_shape)
 

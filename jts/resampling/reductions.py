@@ -26,7 +26,7 @@ def scores_of(statistic: Statistic, state: Any, values: Any, used: Count) -> Sco
     """Finishes a statistic's values. The parts of a fused one may be fused themselves."""
     if isinstance(statistic, Fused):
         parts = statistic.parts_of(state, values, lambda *part: scores_of(*part, used)[:2])
-        fused = fuse(parts, used)
+        fused = statistic.finish(state, fuse(parts, used))
         return Scores(fused, FUSED_TIE * jnp.clip(jnp.abs(fused), 1, 1e30), parts)
     scores = statistic.finish(state, values)
     if jnp.ndim(scores) != 1 or (isinstance(used, int) and len(scores) != used):

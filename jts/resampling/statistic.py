@@ -36,6 +36,7 @@ class Layout:
     # The positions of a table's unordered categories. In ranks, each is one column.
     categories: tuple[int, ...] = ()
     table_shape: tuple[int, ...] | None = None  # if that makes it differ from `row_shape`
+    stratified: bool = False  # rows trade labels only within strata
 
     @property
     def rows(self) -> int:

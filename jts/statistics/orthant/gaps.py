@@ -139,10 +139,13 @@ class Counting(MassStatistic):
     """A statistic that is an exact count over n m. Equal counts give equal floats, so ties hold."""
 
     fixed_sizes: bool = derived(False, fixed=True)
+    chance_error: Any = derived(0.0)
 
     def bind(self, layout: Layout) -> Statistic:
-        return self.updated(fixed_sizes=layout.fixed_sizes)
+        # With strata, each of up to N rows brings the rounding of its chance into a gap.
+        error = layout.stratified * 0.5**CHANCE_DIGITS * layout.rows**2 / (layout.n * layout.m)
+        return self.updated(fixed_sizes=layout.fixed_sizes, chance_error=error)
 
     def tolerance(self, state: Any, scores: Array) -> Array:
         # Unequal clusters change n m, and equal fractions may then round apart.
-        return rounding_error(scores, 0 if self.fixed_sizes else 4)
+        return rounding_error(scores, 0 if self.fixed_sizes else 4) + self.chance_error
