@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from jts import ntk, problems, vae
+from jts import ntk, parts, problems, vae
 from jts.analyses.explanation.explain import explain
 from jts.analyses.explanation.result import Explanation, Region
 from jts.analyses.one_sample import ddks_one_sample, one_sample_test
@@ -78,6 +78,7 @@ __all__ = [
     "ntk",
     "one_sample_test",
     "pairwise",
+    "parts",
     "permutation_test",
     "power",
     "problems",

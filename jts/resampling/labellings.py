@@ -3,6 +3,7 @@
 The masses sum to zero, so `features.T @ masses` is the gap between the samples' means.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import jax.numpy as jnp
@@ -90,14 +91,14 @@ class Labellings(Padded):
         """(capacity, batch) floats."""
         return self.packed().dense(self.sizes(dtype))
 
-    def gaps(self, features: Array) -> Array:
-        """The (k, batch) gaps in the means of (capacity, k) features."""
-        sizes = self.sizes(features.dtype)
+    def gaps(self, rows: Array, features: Callable[[Array], Array] = lambda rows: rows) -> Array:
+        """The (k, batch) gaps in the means of the k features that a tile of rows gives."""
+        sizes = self.sizes(rows.dtype)
 
         def term(tile: Array, masses: Masses) -> Array:
-            return masses.product(tile.T, sizes)
+            return masses.product(features(tile).T, sizes)
 
-        return sum_over_rows(term, features, self.packed(), self.batch, self.count)
+        return sum_over_rows(term, rows, self.packed(), self.batch, self.count)
 
     def beside(self, other: "Labellings") -> "Labellings":
         """Both batches as one."""

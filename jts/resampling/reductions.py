@@ -9,7 +9,7 @@ from jts.numerics.device import default_float
 from jts.numerics.ties import reaches
 from jts.numerics.tiles import Count, present
 from jts.resampling.engine import Measured
-from jts.resampling.fusion import FUSED_TIE, Fused, Parts, fuse
+from jts.resampling.fusion import FUSED_TIE, Fused, Parts, fuse, surprise
 from jts.resampling.result import TestResult
 from jts.resampling.statistic import Statistic
 
@@ -47,7 +47,8 @@ def count(measured: Measured) -> TestResult:
     if parts is None:
         return result
     own = jnp.where(measured.valid, pvalues(parts.scores, parts.errors, used), jnp.nan)
-    return result.updated(part_names=parts.names, part_pvalues=own)
+    surprises = surprise(parts.scores, parts.errors, used)[:, 0]
+    return result.updated(part_names=parts.names, part_pvalues=own, part_surprises=surprises)
 
 
 def counted(scores: Array, errors: Array, used: Count, valid: Array) -> TestResult:
@@ -71,6 +72,12 @@ def step_down(ranked: Array, errors: Array, used: Count) -> Array:
     rivals = lax.cummax(ranked, axis=1, reverse=True)
     reached = reaches(rivals, ranked[0], errors) & present(len(ranked), used)[:, None]
     return share(lax.cummax(reached.sum(axis=0)), used)
+
+
+def single_step(largest: Array, scores: Array, errors: Array, used: Count) -> Array:
+    """Max-T p-values of some observed scores, from each labelling's largest over all hypotheses."""
+    reached = reaches(largest[:, None], scores, errors) & present(len(largest), used)[:, None]
+    return share(reached.sum(axis=0), used)
 
 
 def share(count: Array, total: Count) -> Array:

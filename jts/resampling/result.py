@@ -55,6 +55,7 @@ class TestResult(Noted):
     exact: bool = static(default=False)
     part_names: tuple[str, ...] = static(default=())
     part_pvalues: Any = None
+    part_surprises: Any = None  # -log p, which goes on where p is at its floor
     sizes: tuple[Any, ...] = ()
     row_shape: tuple[int, ...] = static(default=())
     why_nan: str = static(default="")
@@ -68,10 +69,16 @@ class TestResult(Noted):
 
     @property
     def evidence(self) -> dict[str, Array]:
-        """For a fused statistic, each part's own p-value, not adjusted for the others."""
+        """For a fused statistic, each part's own p-value, not adjusted for the others.
+
+        A single result lists the strongest part first, even among those at the floor.
+        """
         if not self.part_names:
             return {}
-        return dict(zip(self.part_names, jnp.unstack(self.part_pvalues, axis=-1), strict=True))
+        pvalues, order = jnp.unstack(self.part_pvalues, axis=-1), range(len(self.part_names))
+        if is_concrete(self.part_pvalues) and self.part_pvalues.ndim == 1:
+            order = np.lexsort((-np.asarray(self.part_surprises), np.asarray(self.part_pvalues)))
+        return {self.part_names[k]: pvalues[k] for k in order}
 
     @property
     def n_permutations(self) -> int:
@@ -98,7 +105,7 @@ class TestResult(Noted):
             f"  permutations  {draws}",
         ]
         if self.evidence and np.ndim(self.pvalue) == 0:
-            parts = sorted(self.evidence.items(), key=lambda part: float(part[1]))[:SHOWN_PARTS]
+            parts = list(self.evidence.items())[:SHOWN_PARTS]
             lines.append(f"  strongest     {', '.join(f'{k} {show(p)}' for k, p in parts)}")
         return self._with_notes(lines)
 

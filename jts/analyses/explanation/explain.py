@@ -99,10 +99,14 @@ def _conclude(measured: Measured) -> Explanation:
     findings: Any = ready.statistic
     state, observed, d = ready.state, ready.sampler.observed(), findings.width
     by_column, by_relation, largest_pair = measured.values
-    (pvalues, ranking), (joint, _) = (_adjusted(scores, used) for scores in (by_column, by_relation))
+    (pvalues, ranking), (joint, _) = (
+        _adjusted(scores, used) for scores in (by_column, by_relation)
+    )
     joint = joint if len(joint) else jnp.full(d + 1, jnp.nan)
     margins = margins_of(state.columns, state.cells, observed)
-    pairs, pair_pvalues, correlations = _pairs(state, observed, margins, pvalues, largest_pair, used)
+    pairs, pair_pvalues, correlations = _pairs(
+        state, observed, margins, pvalues, largest_pair, used
+    )
 
     scores = row_scores(findings, state, observed, pairs)
     for j in findings.categories:
@@ -160,21 +164,39 @@ def _pairs(
     z = jnp.minimum(jnp.minimum(by_pooled, by_own), largest[0]) * comparable * comparable[:, None]
     every = np.transpose(np.triu_indices(len(z), 1)).astype(np.int32)
     # If later slices fuse into a top_k, XLA falls back on sorting every pair.
-    z, places = jax.lax.optimization_barrier(jax.lax.top_k(z[*every.T], min(REPORTED_PAIRS, len(every))))
+    z, places = jax.lax.optimization_barrier(
+        jax.lax.top_k(z[*every.T], min(REPORTED_PAIRS, len(every)))
+    )
     pairs = jnp.asarray(every)[places]
-    return pairs, single_step(largest, z, 10 * TIE * jnp.maximum(z, 1), used), correlations[:, *pairs.T].T
+    return (
+        pairs,
+        single_step(largest, z, 10 * TIE * jnp.maximum(z, 1), used),
+        correlations[:, *pairs.T].T,
+    )
 
 
 def _region(
-    state: State, observed: Labellings, order: Array, pvalues: Array, pairs: Array, pair_pvalues: Array
+    state: State,
+    observed: Labellings,
+    order: Array,
+    pvalues: Array,
+    pairs: Array,
+    pair_pvalues: Array,
 ) -> Region:
     """Bounds on unchanged columns would only fit noise, so there are none."""
     least = pvalues.at[pairs].min(pair_pvalues[:, None] * 1.0 - 1e-7)
     least = jnp.where(state.columns.is_category, 1, least)
     chosen = jnp.argsort(least)[:REGION_COLUMNS]
     columns, cells = jax.tree.map(lambda field: field[..., chosen], (state.columns, state.cells))
-    lower, upper, inside = find_region(columns.uniform(cells), cells.gaps, least[chosen] <= LEVEL, observed)
+    lower, upper, inside = find_region(
+        columns.uniform(cells), cells.gaps, least[chosen] <= LEVEL, observed
+    )
     none, in_x, sizes = jnp.full(len(least), -1), observed.labels[:, 0], observed.sizes()
-    lower, upper = (none.at[chosen].set(jnp.where(rows < 0, -1, order[rows])) for rows in (lower, upper))
-    x_share, y_share = (inside & in_x).sum() / sizes.n[0], (inside & ~in_x & observed.present).sum() / sizes.m[0]
+    lower, upper = (
+        none.at[chosen].set(jnp.where(rows < 0, -1, order[rows])) for rows in (lower, upper)
+    )
+    x_share, y_share = (
+        (inside & in_x).sum() / sizes.n[0],
+        (inside & ~in_x & observed.present).sum() / sizes.m[0],
+    )
     return Region(lower, upper, x_share, y_share)

@@ -102,7 +102,9 @@ class Findings(MassStatistic):
             n_cells = most_cells(labellings.capacity)
             fine = partition_evidence(state.partitions, n_cells, labellings, state.pool.pilot)
             # It is a largest likelihood ratio, so it pays for its one free number.
-            columns = columns.at[self.fine_columns].set(jnp.logaddexp(columns[self.fine_columns], fine - 2))
+            columns = columns.at[self.fine_columns].set(
+                jnp.logaddexp(columns[self.fine_columns], fine - 2)
+            )
         if state.laws is None:
             return Evidence(columns, columns[:0], gaps)
         surprise = one_change(gaps["surprise"].z[:, 2:])
@@ -111,9 +113,15 @@ class Findings(MassStatistic):
         by_laws = jnp.where(in_law, one_change(gaps["relations"].z)[:, :, None], -jnp.inf)
         relations = either(*(logs.reshape(-1, columns.size) for logs in (surprise, by_laws)))
         odds = state.models[-1][-1]
-        clump = Clump().score(state.models[-1], gaps, labellings) - either(odds) + np.log(self.width)
+        clump = (
+            Clump().score(state.models[-1], gaps, labellings) - either(odds) + np.log(self.width)
+        )
         return Evidence(columns, jnp.vstack([relations.reshape(columns.shape), clump]), gaps)
 
     def measure(self, state: State, labellings: Labellings) -> tuple[Array, Array, Array | None]:
         columns, relations, _ = self.evidence(state, labellings)
-        return columns.T, relations.T, state.correlated and state.correlated.largest_change(labellings)
+        return (
+            columns.T,
+            relations.T,
+            state.correlated and state.correlated.largest_change(labellings),
+        )

@@ -35,7 +35,9 @@ def margins_of(columns: Columns, cells: Cells, observed: Labellings) -> Margins:
         ties = add_by_place(counted.astype(jnp.int32), cells.ranks, len(sides))
         sizes, through = ties.sum(axis=0), running_sum(ties)
         shares, below = ties / jnp.maximum(sizes, 1), through / jnp.maximum(sizes, 1)
-        distance = jnp.where(is_category, jnp.abs(jnp.diff(shares)).sum() / 2, jnp.abs(jnp.diff(below)).max())
+        distance = jnp.where(
+            is_category, jnp.abs(jnp.diff(shares)).sum() / 2, jnp.abs(jnp.diff(below)).max()
+        )
         uniform = (below - shares / 2)[cells.ranks, (~in_x).astype(int)]
         is_number = ~is_category & (sizes > 0).all()
         shift, ratio = _moments(cells.values, counted)

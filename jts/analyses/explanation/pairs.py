@@ -14,6 +14,7 @@ from jts.numerics.products import matmul
 from jts.numerics.tiles import map_tiles, sum_over_rows, tile_rows
 from jts.resampling.features import inverse_root
 from jts.resampling.labellings import Labellings, Masses
+from jts.resampling.padding import Padded
 
 MAX_COLUMNS = 512
 LEAST_VARIANCE = 1e-4  # a column that is constant within a sample has no correlation there
@@ -28,18 +29,18 @@ class Correlated(NamedTuple):
     noise: Array  # (d, d): the variance of Fisher's z times the rows, which is 1 if Gaussian
 
     @classmethod
-    def of(cls, scores: Array, labellings: Labellings) -> "Correlated":
-        real = labellings.present.astype(scores.dtype)
-        scores = (scores - matmul(real, scores) / labellings.count) * real[:, None]
-        variances = (scores**2).sum(axis=0) / labellings.count
+    def of(cls, scores: Array, pool: Padded) -> "Correlated":
+        real = pool.present.astype(scores.dtype)
+        scores = (scores - matmul(real, scores) / pool.count) * real[:, None]
+        variances = (scores**2).sum(axis=0) / pool.count
         scores *= inverse_root(jnp.where(variances > 1e-8, variances, 0))
 
         def moments(rows: Array, real: Array) -> Array:
             powers = jnp.stack([rows, rows**2, rows**3]) * real[:, None]
             return matmul(powers.mT, jnp.stack([rows, rows**2, rows]))
 
-        sums = sum_over_rows(moments, scores, real, 6 * scores.shape[1], labellings.count)
-        r, both, skewed = sums / labellings.count
+        sums = sum_over_rows(moments, scores, real, 6 * scores.shape[1], pool.count)
+        r, both, skewed = sums / pool.count
         # The delta method, so that skewed or discrete pairs do not drown out the others.
         fourth = jnp.diagonal(both)
         variance = both - r * (skewed + skewed.T) + r**2 / 4 * (fourth + fourth[:, None] + 2 * both)
@@ -66,12 +67,17 @@ class Correlated(NamedTuple):
 
     def _margins(self, labellings: Labellings) -> tuple[Array, Array]:
         """Each sample's means and 1 / sd, (2, d, batch)."""
-        gaps, lean = labellings.gaps(self.scores, lambda rows: jnp.hstack([rows, rows**2])), _lean(labellings)
+        gaps, lean = (
+            labellings.gaps(self.scores, lambda rows: jnp.hstack([rows, rows**2])),
+            _lean(labellings),
+        )
         mean, square = jnp.split(lean[:, None] * gaps, 2, axis=1)
         variance = jnp.diagonal(self.pooled)[:, None] + square - mean**2
         return mean, inverse_root(jnp.where(variance > LEAST_VARIANCE, variance, 0))
 
-    def _changes(self, labellings: Labellings, margins: tuple[Array, Array], others: Array) -> tuple[Array, Array]:
+    def _changes(
+        self, labellings: Labellings, margins: tuple[Array, Array], others: Array
+    ) -> tuple[Array, Array]:
         d, sizes = self.scores.shape[1], labellings.sizes(self.scores.dtype)
 
         def sums(rows: Array, masses: Masses) -> Array:
@@ -91,7 +97,9 @@ class Correlated(NamedTuple):
         scales = scale[:, others] * scale[:, None]
         r = jnp.clip((products - mean[:, others] * mean[:, None]) * scales, -0.999, 0.999)
         fisher = jnp.log((1 + r[1]) * (1 - r[0]) / ((1 - r[1]) * (1 + r[0]))) / 2
-        z = jnp.abs(fisher) * jnp.sqrt(labellings.sizes().harmonic / self.noise[others, column, None])
+        z = jnp.abs(fisher) * jnp.sqrt(
+            labellings.sizes().harmonic / self.noise[others, column, None]
+        )
         return jnp.where((scales > 0).all(axis=0), z, 0), r
 
 

@@ -122,8 +122,13 @@ class Explanation(Noted):
         return [self.columns[j] for j in self.changed_positions(alpha)]
 
     def changed_positions(self, alpha: float = LEVEL) -> list[int]:
-        pvalues, by_law = np.asarray(self.pvalues), self._by_law(alpha)
-        return [j for j in self.ranking.tolist() if pvalues[j] <= alpha or by_law[j]]
+        pvalues = self.column_pvalues(alpha)
+        return [j for j in self.ranking.tolist() if pvalues[j] <= alpha]
+
+    def column_pvalues(self, alpha: float = LEVEL) -> np.ndarray:
+        """`pvalues`, or its relation's for a column that is known to differ by a broken law."""
+        least = np.fmin(self.pvalues, self.relation_pvalues)
+        return np.where(self._by_law(alpha), least, self.pvalues)
 
     def _by_law(self, alpha: float) -> np.ndarray:
         return np.asarray(self.miscalibrated) & (np.asarray(self.relation_pvalues) <= alpha)
@@ -149,7 +154,11 @@ class Explanation(Noted):
         """One column of both samples."""
         (x, x_gaps), (y, y_gaps) = self.values(position)
         gaps = int(x_gaps.sum()), int(y_gaps.sum())
-        kind = self.region.levels[position], position in self.categories, self.region.time_type(position)
+        kind = (
+            self.region.levels[position],
+            position in self.categories,
+            self.region.time_type(position),
+        )
         return Column(self.columns[position], x[~x_gaps], y[~y_gaps], gaps, *kind)
 
     def values(self, position: int) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -158,7 +167,9 @@ class Explanation(Noted):
         for blocks, gaps in self.data:
             block, at = (blocks[0], position) if len(blocks) == 1 else (blocks[position], 0)
             values = np.asarray(block)[:, at].astype(float)
-            found.append((values, np.zeros(len(values), bool) if gaps is None else gaps[:, position]))
+            found.append(
+                (values, np.zeros(len(values), bool) if gaps is None else gaps[:, position])
+            )
         return found
 
     def findings(self, alpha: float = LEVEL, most: int | None = None) -> dict[Any, str]:
@@ -179,19 +190,23 @@ class Explanation(Noted):
         changed, d = self.changed_positions(), len(self.columns)
         order = list(dict.fromkeys([*changed, *self.ranking.tolist()]))
         shown = order if d <= ALL_SHOWN else order[: min(max(len(changed), 3), SHOWN)]
-        pvalues = np.where(self._by_law(LEVEL), np.fmin(self.pvalues, self.relation_pvalues), self.pvalues)
+        pvalues = self.column_pvalues(LEVEL)
         fields = np.array([pvalues, self.effect_sizes, self.shifts, self.spread_ratios]).T
         table = [("column", "adjusted p", "distance", "shift (sd)", "sd ratio")] + [
             (column_name(self.columns[j]), *map(_cell, fields[j], (".2g", ".2f", "+.2f", ".2f")))
             for j in shown
         ]
         words = ["how", *self.findings(most=len(shown)).values(), *[""] * len(shown)]
-        lines = [f"{line}  {how}".rstrip() for line, how in zip(_aligned(table), words, strict=False)]
+        lines = [
+            f"{line}  {how}".rstrip() for line, how in zip(_aligned(table), words, strict=False)
+        ]
         rest = [f"  and {d - len(shown):,} more columns"] * (len(shown) < d)
         return [f"{len(changed)} of {d} columns differ at {LEVEL}", *lines, *rest]
 
     def _joint_lines(self) -> list[str]:
-        each = zip(self.pairs, self.pair_pvalues.tolist(), self.pair_correlations.tolist(), strict=True)
+        each = zip(
+            self.pairs, self.pair_pvalues.tolist(), self.pair_correlations.tolist(), strict=True
+        )
         pairs = [
             (" & ".join(map(column_name, pair)), f"{p:.2g}", f"{in_x:+.2f}", f"{in_y:+.2f}")
             for pair, p, (in_x, in_y) in each
@@ -202,9 +217,12 @@ class Explanation(Noted):
             table = [("pair", "adjusted p", "in x", "in y"), *pairs[:SHOWN_PAIRS]]
             lines = ["Strongest changes in correlation", *_aligned(table)]
         if broken := self.broken():
-            names = ", ".join(map(column_name, broken[:SHOWN])) + ", ..." * (len(broken) > SHOWN)
+            names = ", ".join(map(column_name, broken[:SHOWN_PAIRS]))
+            rest = f", and less so for {len(broken) - SHOWN_PAIRS} more" * (
+                len(broken) > SHOWN_PAIRS
+            )
             cause = " A changed column can cause this by itself." * bool(self.changed())
-            lines.append(f"The relation to the other columns broke for: {names}.{cause}")
+            lines.append(f"The relation to the other columns broke for {names}{rest}.{cause}")
         if self.clump_pvalue <= LEVEL and not self.changed():
             lines.append("One sample has a tight group of rows that the other lacks.")
         if self.region.bounds:
@@ -215,7 +233,10 @@ class Explanation(Noted):
                 for name in ("x", "y")
                 if len(rows := self.top_rows(name))  # type: ignore[arg-type]
             ]
-        return [line if line[0] == " " else textwrap.fill(line, WIDTH, subsequent_indent="  ") for line in lines]
+        return [
+            line if line[0] == " " else textwrap.fill(line, WIDTH, subsequent_indent="  ")
+            for line in lines
+        ]
 
 
 def column_name(column: Any) -> str:

@@ -53,7 +53,9 @@ def level_scores(cell: Array, observed: Labellings) -> Array:
     """The same from the other rows in each row's (rows,) cell."""
     n_cells, masses = most_cells(observed.capacity), observed.masses()[:, 0]
     held = add_by_place(observed.present.astype(masses.dtype), cell, n_cells)[cell] - 1
-    return (add_by_place(masses, cell, n_cells)[cell] - masses) * observed.count / (held + PRIOR_ROWS)
+    return (
+        (add_by_place(masses, cell, n_cells)[cell] - masses) * observed.count / (held + PRIOR_ROWS)
+    )
 
 
 def stray_rows(scores: np.ndarray, others: np.ndarray, fdr: float) -> np.ndarray:

@@ -25,6 +25,12 @@ class Column(NamedTuple):
     is_category: bool
     time_type: Any
 
+    def counts(self) -> tuple[np.ndarray, ...]:
+        """The distinct values, and the rows of x and of y that hold each."""
+        values, places = np.unique(np.concatenate([self.x, self.y]), return_inverse=True)
+        sides = np.split(places, [len(self.x)])
+        return values, *(np.bincount(own, minlength=len(values)) for own in sides)
+
     def readable(self, value: Any) -> Any:
         return readable(value, self.time_type, self.levels)
 
@@ -38,14 +44,21 @@ def readable(value: Any, time_type: Any, levels: Any) -> Any:
     return np.int64(round(value / 1000)).astype(f"{time_type.kind}8[us]")
 
 
-def show_value(value: Any) -> str:
+def show_value(value: Any, quoted: bool = True) -> str:
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, unit="auto"))
     if isinstance(value, np.timedelta64):
         return str(value.item())
     if isinstance(value, float | np.floating):
-        return f"{value:.4g}" if abs(value) < 1e3 else f"{value:,.13g}" if abs(value) > 1e7 else f"{value:,.0f}"
-    return brief_name(value.item() if isinstance(value, np.generic) else value)
+        return (
+            f"{value:.4g}"
+            if abs(value) < 1e4
+            else f"{value:,.13g}"
+            if abs(value) > 1e7
+            else f"{value:,.0f}"
+        )
+    value = value.item() if isinstance(value, np.generic) else value
+    return brief_name(value) if quoted else str(value)[:24]
 
 
 def describe(column: Column, names: tuple[str, str] = ("x", "y")) -> str:
@@ -74,14 +87,8 @@ def _gaps(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, str]]
     yield _share_z(*counts), f"gaps in {_shares(*counts, names)}"
 
 
-def _counts(column: Column) -> tuple[np.ndarray, ...]:
-    """The distinct values, and the rows of x and of y that hold each."""
-    values, places = np.unique(np.concatenate([column.x, column.y]), return_inverse=True)
-    return values, *(np.bincount(own, minlength=len(values)) for own in np.split(places, [len(column.x)]))
-
-
 def _levels(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, str]]:
-    (values, in_x, in_y), n, m = _counts(column), len(column.x), len(column.y)
+    (values, in_x, in_y), n, m = column.counts(), len(column.x), len(column.y)
     z = _share_z(in_x, n, in_y, m)
     for k in np.argsort(-z)[: min(SAID, len(values) - 1)]:
         shares = _shares(in_x[k], n, in_y[k], m, names)
@@ -90,14 +97,16 @@ def _levels(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, str
 
 def _numbers(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, str]]:
     x, y, n, m = column.x, column.y, len(column.x), len(column.y)
-    values, in_x, in_y = _counts(column)
+    values, in_x, in_y = column.counts()
 
     def shown(value: Any) -> str:
         return show_value(column.readable(value))
 
     def rank_z(of_x: np.ndarray, of_y: np.ndarray) -> float:
         ranks = stats.rankdata(np.concatenate([of_x, of_y]))
-        return (ranks[n:].mean() - ranks[:n].mean()) / (ranks.std() * np.sqrt(1 / n + 1 / m) + 1e-300)
+        return (ranks[n:].mean() - ranks[:n].mean()) / (
+            ranks.std() * np.sqrt(1 / n + 1 / m) + 1e-300
+        )
 
     if len(values) <= 2:
         yield from _levels(column, names)
@@ -107,7 +116,11 @@ def _numbers(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, st
     shift = rank_z(x, y)
     medians = f" (median {shown(middle_y)} against {shown(middle_x)})" * bool(middle_x != middle_y)
     yield abs(shift), f"{'higher' if shift > 0 else 'lower'} in {names[1]}{medians}"
-    spread = rank_z(np.abs(x - x.mean()), np.abs(y - y.mean())) if len(values) < 10 else rank_z(np.abs(x - middle_x), np.abs(y - middle_y))
+    spread = (
+        rank_z(np.abs(x - x.mean()), np.abs(y - y.mean()))
+        if len(values) < 10
+        else rank_z(np.abs(x - middle_x), np.abs(y - middle_y))
+    )
     yield abs(spread), f"{'wider' if spread > 0 else 'narrower'} in {names[1]}"
 
     # A pile stands out from its neighbours, whose shares a shift would have moved too.
@@ -116,7 +129,10 @@ def _numbers(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, st
     piles = np.abs(z) - np.maximum(0, np.maximum(around[:-2] * np.sign(z), around[2:] * np.sign(z)))
     distinct = np.count_nonzero(in_x), np.count_nonzero(in_y)
     coarse = int(distinct[1] < distinct[0])
-    if distinct[coarse] < distinct[1 - coarse] / 2 * min(1, (m / n) if coarse else (n / m)) and distinct[1 - coarse] > 20:
+    if (
+        distinct[coarse] < distinct[1 - coarse] / 2 * min(1, (m / n) if coarse else (n / m))
+        and distinct[1 - coarse] > 20
+    ):
         counts = f"{distinct[coarse]:,} distinct values against {distinct[1 - coarse]:,}"
         yield max(piles.max(), CLEAR) + 1, f"coarser in {names[coarse]} ({counts})"
     k = piles.argmax()
@@ -128,5 +144,6 @@ def _numbers(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, st
     if high > low and far.any():
         counts = in_x[far].sum(), n, in_y[far].sum(), m
         farthest = values[far][np.abs(values[far] - low).argmax()]
-        text = f"{counts[0]:,} outliers in {names[0]} and {counts[2]:,} in {names[1]}, out to {shown(farthest)}"
+        in_each = f"{counts[0]:,} in {names[0]} and {counts[2]:,} in {names[1]}"
+        text = f"outliers as far as {shown(farthest)} ({in_each})"
         yield _share_z(*counts), text

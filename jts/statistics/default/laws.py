@@ -11,25 +11,28 @@ from jax import Array
 
 from jts.numerics.products import matmul
 from jts.resampling.features import inverse_root
-from jts.statistics.default.table import Table
+from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
 
 LAWS = 6
 EXACT = 3e-6  # a relation with less variance than this holds in both samples, up to rounding
+# A column is to blame if it accounts for this share of a law's residual, and leads every other by
+# more than noise could: a lead is twice a log likelihood ratio.
+BLAME, CLEAR_LEAD = 0.7, 20
 
 
 class Laws(NamedTuple):
-    values: Array  # (rows, d), standardised
+    values: Array  # (rows, d), in units of their bulk
     weights: Array  # (rows,): far rows count for little, or their squares would decide everything
     loadings: Array  # (2, d, k): a residual is values @ loadings[0] + values^2 @ loadings[1] + c
     residuals: Array  # (rows, k), of the tightest inexact relations, in units of their spread
     variances: Array  # (k,), ascending, as shares of a term's
 
     @classmethod
-    def of(cls, table: Table) -> "Laws":
-        values = table.columns.linear(table.cells)
+    def of(cls, values: Array, pool: Pool) -> "Laws":
         d = values.shape[1]
         weights = 1 / (1 + (values**2).mean(axis=1) / 4)
-        shares = weights**2 * table.pool.present
+        shares = weights**2 * pool.present
         shares /= shares.sum()
         terms = jnp.hstack([values, values**2])
         terms = terms - matmul(shares, terms)
@@ -44,5 +47,22 @@ class Laws(NamedTuple):
         loadings = scale[:, None] * directions[:, tightest] * (variances**-0.5 * (places < 2 * d))
         residuals = matmul(terms, loadings) * weights[:, None]
         # With fewer rows than terms, relations hold by chance.
-        variances = jnp.where(table.count > 4 * d, variances, 1)
+        variances = jnp.where(pool.count > 4 * d, variances, 1)
         return cls(values, weights, loadings.reshape(2, d, -1), residuals, variances)
+
+    def culprit(self, observed: Labellings) -> Array:
+        """Which column, if any, explains the residuals by a shift and a factor in one sample."""
+        lean = observed.masses(self.values.dtype)[:, 0] * self.weights
+        linear, square = self.loadings
+        # How the residuals move with a shift of each column, and with a factor: (d, 2, rows, k).
+        by_shift = (linear[:, None] + 2 * self.values.T[..., None] * square[:, None]) * lean[
+            :, None
+        ]
+        moves = jnp.stack([by_shift, by_shift * self.values.T[..., None]], axis=1)
+        moves = moves.reshape(len(moves), 2, -1)
+        aligned, gram = matmul(moves, self.residuals.ravel()), matmul(moves, moves.mT)
+        (a, b), (aa, ab, bb) = aligned.T, (gram[:, 0, 0], gram[:, 0, 1], gram[:, 1, 1])
+        explained = (a**2 * bb - 2 * a * b * ab + b**2 * aa) / (aa * bb * 1.001 - ab**2 + 1e-30)
+        whole = (self.weights**2 * observed.present).sum()
+        rivals = jnp.where(jnp.eye(len(a), dtype=bool), 0, explained).max(axis=1)
+        return (explained > BLAME * whole) & (explained > rivals + CLEAR_LEAD)

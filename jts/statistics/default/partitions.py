@@ -10,6 +10,7 @@ from jts.numerics.device import scattering
 from jts.numerics.products import add_by_place, count_type, matmul
 from jts.resampling.features import inverse_root
 from jts.resampling.labellings import Labellings
+from jts.resampling.pool import Pool
 
 CELL_ROWS, MAX_CELLS = 8, 2048
 
@@ -18,9 +19,14 @@ def most_cells(capacity: int) -> int:
     return max(4, min(capacity // CELL_ROWS, MAX_CELLS))
 
 
-def even_cells(ranks: Array, count: Array, cells: Array) -> Array:
+def cell_count(pool: Pool) -> Array:
+    return jnp.clip(pool.count // CELL_ROWS, 4, most_cells(pool.capacity))
+
+
+def even_cells(ranks: Array, pool: Pool, cells: Array | None = None) -> Array:
     """Cuts ranks into cells of about equal size. Equal values share a cell."""
-    return jnp.minimum((ranks * (cells / count)).astype(jnp.int32), cells - 1)
+    cells = cell_count(pool) if cells is None else cells
+    return jnp.minimum((ranks * (cells / pool.count)).astype(jnp.int32), cells - 1)
 
 
 def partition_evidence(

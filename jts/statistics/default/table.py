@@ -13,6 +13,7 @@ from jts.resampling.features import inverse_root
 from jts.resampling.pool import Pool
 from jts.statistics.default.columns import SHIFT, Cells, Columns, normal_scores
 from jts.statistics.default.geometry import Geometry, embed_narrow, embed_wide
+from jts.statistics.default.laws import Laws
 from jts.statistics.default.neighbours import Neighbours
 from jts.statistics.default.prediction import Prediction, predict
 
@@ -90,6 +91,10 @@ class Table:
         return predict(
             self.basis, self.columns.uniform(self.cells), self.cells, self.columns, self.pool
         )
+
+    @cached_property
+    def laws(self) -> Laws:
+        return Laws.of(self.columns.linear(self.cells), self.pool)
 
     def mean(self, scores: Array) -> Array:
         """Of (rows, k) scores over the real rows. As a product, it compiles to one kernel."""

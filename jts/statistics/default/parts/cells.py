@@ -15,7 +15,7 @@ from jts.resampling.labellings import Labellings
 from jts.statistics.default.evidence import either
 from jts.statistics.default.geometry import FEW
 from jts.statistics.default.part import Learnt, Part
-from jts.statistics.default.partitions import CELL_ROWS, even_cells, most_cells, partition_evidence
+from jts.statistics.default.partitions import cell_count, even_cells, most_cells, partition_evidence
 from jts.statistics.default.table import Table
 
 SINGLE_COLUMNS = 24  # beside all categories
@@ -28,17 +28,17 @@ class FineCells(Part):
     prior: ClassVar = {"base": 0}
 
     def learn(self, table: Table) -> Learnt:
-        ranks, count, d = table.pool.rows[0], table.count, table.width
-        cells = jnp.clip(count // CELL_ROWS, 4, most_cells(len(ranks)))
+        ranks, pool, d = table.pool.rows[0], table.pool, table.width
+        cells = cell_count(pool)
         singles = sorted(
             {*table.categories, *np.linspace(0, d - 1, SINGLE_COLUMNS).round().astype(int)}
         )
         side = jnp.sqrt(cells).astype(jnp.int32)
-        coarse = even_cells(ranks[:, :FEW], count, side).T
+        coarse = even_cells(ranks[:, :FEW], pool, side).T
         first, second = np.triu_indices(len(coarse), 1)
         salts = scramble(jnp.arange(d, dtype=jnp.uint32))
         hashed = scramble(ranks.astype(jnp.uint32) + salts).sum(axis=1) % cells.astype(jnp.uint32)
-        by_column = even_cells(ranks[:, singles], count, cells).T
+        by_column = even_cells(ranks[:, singles], pool).T
         partitions = jnp.vstack(
             [by_column, coarse[first] * side + coarse[second], hashed.astype(jnp.int32)]
         )

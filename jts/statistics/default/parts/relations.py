@@ -9,7 +9,6 @@ from jts.resampling.features import Gaps
 from jts.resampling.labellings import Labellings
 from jts.resampling.statistic import Layout
 from jts.statistics.default.evidence import either, one_change
-from jts.statistics.default.laws import Laws
 from jts.statistics.default.part import Learnt, Part
 from jts.statistics.default.table import NARROW, Table
 
@@ -22,7 +21,7 @@ class Relations(Part):
         return 1 < layout.columns <= NARROW
 
     def learn(self, table: Table) -> Learnt:
-        laws = Laws.of(table)
+        laws = table.laws
         return Learnt(laws.residuals, signs={"lawful": -jnp.log(laws.variances[0])})
 
     def features(self, model: Any, rows: Array) -> dict[str, Array]:

@@ -1,0 +1,236 @@
+"""Figures of an explanation: what differs, and the data behind it."""
+
+import textwrap
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.figure import FigureBase
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+
+from jts.analyses.explanation.result import Explanation, column_name
+from jts.analyses.explanation.words import FAR, Column, describe, show_value
+from jts.numerics.brief import brief_name
+from jts.plot.style import ACCENT, MAIN, QUIET, axes_for, label_ticks, verbatim
+
+SIDES = (("x", MAIN), ("y", ACCENT))
+PANELS_ACROSS, BARS, MOST_BINS, POINTS = 3, 12, 40, 2000
+LARGEST_RATIO = 8
+
+
+def explanation(
+    result: Explanation, ax: Axes | None = None, *, top: int = 10, alpha: float = 0.05
+) -> Axes:
+    """A bar for each finding, strongest first, and then for other columns while there is room.
+
+    A column's bar is its distance, and a pair's the change in its correlation. There are at most
+    `top` columns, and half as many pairs. The foot of the figure says what was left out.
+    """
+    changed = result.changed_positions(alpha)
+    others = [j for j in result.ranking.tolist() if j not in changed]
+    sizes, pvalues = np.nan_to_num(result.effect_sizes), result.column_pvalues(alpha)
+
+    def of_columns(positions: list[int], colour: str) -> list[tuple[Any, ...]]:
+        return [(column_name(result.columns[j]), sizes[j], pvalues[j], colour) for j in positions]
+
+    changes = np.abs(np.diff(result.pair_correlations))[:, 0]
+    pairs = [
+        (" & ".join(map(column_name, names)), change, pvalue, ACCENT)
+        for names, change, pvalue in zip(
+            result.pairs, changes, result.pair_pvalues.tolist(), strict=True
+        )
+        if pvalue <= alpha
+    ]
+    unchanged = others[: max(0, top - len(changed))]
+    rows = [*of_columns(changed[:top], MAIN), *pairs[: top // 2], *of_columns(unchanged, QUIET)]
+    names, lengths, shown_pvalues, colours = zip(*rows, strict=True)
+    ax = axes_for(ax, (6.5, 1.6 + 0.28 * len(rows)))
+    bars = ax.barh(range(len(rows)), np.array(lengths), color=colours)
+    ax.bar_label(bars, [f"p = {p:.2g}" for p in shown_pvalues], padding=3, size="small")
+    label_ticks(ax.yaxis, names)
+    meanings = {
+        MAIN: "column: distance",
+        ACCENT: "pair: change in correlation",
+        QUIET: f"adjusted p > {alpha}",
+    }
+    handles = [Patch(color=key, label=text) for key, text in meanings.items() if key in colours]
+    ax.legend(
+        handles=handles, frameon=False, ncols=3, fontsize="small", columnspacing=1,
+        loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0,
+    )  # fmt: skip
+    left_out = {
+        "changed column": len(changed[top:]),
+        "changed pair": len(pairs[top // 2 :]),
+        "broken relation": len(result.broken(alpha)),
+        "other column": len(others) - len(unchanged),
+    }
+    ax.set_xlabel("\n".join(["effect size", *_left_out(left_out)]))
+    ax.set(xlim=(0, 1.25 * max(*lengths, 0.01)), ylim=(len(rows) - 0.4, -0.6))
+    return ax
+
+
+def columns(
+    result: Explanation,
+    names: Sequence[Any] | None = None,
+    figure: FigureBase | None = None,
+    *,
+    top: int = 6,
+    alpha: float = 0.05,
+) -> FigureBase:
+    """Both samples' histograms or bars over a panel of their ratio, for each of some columns.
+
+    By default those are the `top` changed columns; or if none changed, the one that came nearest.
+    """
+    changed = result.changed_positions(alpha)
+    shown = changed[:top] or result.ranking[:1].tolist()
+    if names is not None:
+        shown = [_position(result, name) for name in names]
+    across = min(len(shown), PANELS_ACROSS)
+    down = -(-len(shown) // across)
+    figure = figure or plt.figure(figsize=(4.2 * across, 3.8 * down + 0.3), layout="constrained")
+    grid = figure.add_gridspec(2 * down, across, height_ratios=[3, 1] * down)
+    for k, j in enumerate(shown):
+        upper = figure.add_subplot(grid[k // across * 2, k % across])
+        lower = figure.add_subplot(grid[k // across * 2 + 1, k % across], sharex=upper)
+        column = result.column(j)
+        finding = (
+            describe(column) if result.pvalues[j] <= alpha else "no difference found here alone"
+        )
+        title = "\n".join([column_name(column.name), *textwrap.wrap(finding, 56, max_lines=2)])
+        upper.set_title(title, size="small", **verbatim([title]))
+        _draw_column(column, upper, lower)
+    figure.axes[-2 * len(shown)].legend(frameon=False)
+    hidden = len(set(changed) - set(shown))
+    for line in _left_out(
+        {"changed column": hidden, "other column": len(result.columns) - len(shown) - hidden}
+    ):
+        figure.supxlabel(line, size="small")
+    return figure
+
+
+def _draw_column(column: Column, upper: Axes, lower: Axes) -> None:
+    discrete = column.levels is not None or len(np.unique(np.r_[column.x, column.y])) <= BARS
+    edges, counts, foot = (_bars if discrete else _bins)(column, lower)
+    totals = np.array([len(column.x), len(column.y)]) + column.gaps
+    shares, middles = counts / totals[:, None], (edges[1:] + edges[:-1]) / 2
+    for (name, colour), own, side in zip(SIDES, shares, (-0.4, 0.4), strict=True):
+        if discrete:
+            upper.bar(middles, own, side, align="edge", color=colour, label=name)
+        else:
+            upper.stairs(own, edges, color=colour, fill=True, alpha=0.15)
+            upper.stairs(own, edges, color=colour, label=name)
+    # Half a row in each count keeps an empty bin's ratio finite.
+    filled, soft = counts.sum(axis=0) > 0, counts + 0.5
+    ratio = np.clip(soft[1] / totals[1] / (soft[0] / totals[0]), 1 / LARGEST_RATIO, LARGEST_RATIO)
+    factor = np.exp(np.sqrt((1 / soft).sum(axis=0)))
+    errors = np.array([ratio - ratio / factor, ratio * factor - ratio])
+    lower.errorbar(
+        middles[filled], ratio[filled], errors[:, filled], fmt=".", color="black", linewidth=0.6
+    )
+    lower.axhline(1, color=QUIET, linewidth=0.8)
+    lower.set(yscale="log", ylim=(0.7 / LARGEST_RATIO, LARGEST_RATIO / 0.7), ylabel="y / x")
+    lower.set_yticks([0.25, 1, 4], ["1/4", "1", "4"])
+    lower.yaxis.set_minor_formatter(NullFormatter())
+    lower.set_xlabel(foot, size="small")
+    upper.set_ylabel("share of rows")
+    upper.tick_params(labelbottom=False)
+
+
+def _bars(column: Column, ax: Axes) -> tuple[np.ndarray, np.ndarray, str]:
+    """The values that differ most, in their own order, and the gaps."""
+    values, *counts = column.counts()
+    in_x, in_y = (own / max(own.sum(), 1) for own in counts)
+    kept = np.sort(np.argsort(-np.abs(in_x - in_y) / np.sqrt(in_x + in_y))[:BARS])
+    labels = [show_value(column.readable(value), quoted=False) for value in values[kept]]
+    shown = np.array(counts)[:, kept]
+    if any(column.gaps):
+        labels, shown = [*labels, "(gap)"], np.column_stack([shown, column.gaps])
+    label_ticks(ax.xaxis, labels, slant=True)
+    return (
+        np.arange(len(labels) + 1) - 0.5,
+        shown,
+        "".join(_left_out({"level": len(values) - len(kept)})),
+    )
+
+
+def _bins(column: Column, ax: Axes) -> tuple[np.ndarray, np.ndarray, str]:
+    pooled = np.r_[column.x, column.y]
+    low, high = _limits(pooled)
+    bins = int(np.clip(np.sqrt(len(pooled)), 8, MOST_BINS))
+    # Each bin spans equally many steps of rounded values, or the counts would look like a comb.
+    step = np.diff(np.unique(pooled[(pooled >= low) & (pooled <= high)])).min(
+        initial=(high - low) or 1
+    )
+    width = step * np.ceil((high - low + step) / bins / step)
+    edges = low - step / 2 + width * np.arange(np.ceil((high - low + step) / width) + 1)
+    counts = np.array([np.histogram(own, edges)[0] for own in (column.x, column.y)])
+    _readable_ticks(ax.xaxis, column)
+    return (
+        edges,
+        counts,
+        "".join(_left_out({"outlier": len(pooled) - counts.sum(), "gap": sum(column.gaps)})),
+    )
+
+
+def pair(result: Explanation, names: Sequence[Any] | None = None, ax: Axes | None = None) -> Axes:
+    """Both samples' rows on two columns: by default the pair whose correlation changed most."""
+    if len(names or ()) != 2 and (names is not None or not result.pairs):
+        raise ValueError("names must be two columns. Only 2 to 512 columns have a default pair.")
+    positions = [_position(result, name) for name in names or result.pairs[0]]
+    both = [result.column(j) for j in positions]
+    limits = [_limits(np.r_[column.x, column.y]) for column in both]
+    ax, hidden, rng = axes_for(ax, (5, 4.6)), 0, np.random.default_rng(0)
+    for (name, colour), *own in zip(SIDES, *map(result.values, positions), strict=True):
+        (first, first_gaps), (second, second_gaps) = own
+        points = np.stack([first, second], axis=1)
+        visible = ~(first_gaps | second_gaps) & (
+            (points >= np.min(limits, 1)) & (points <= np.max(limits, 1))
+        ).all(axis=1)
+        points = rng.permutation(points[visible])[:POINTS]
+        hidden += len(first) - len(points)
+        points += rng.uniform(-0.3, 0.3, points.shape) * [c.levels is not None for c in both]
+        ax.scatter(*points.T, s=7, color=colour, alpha=0.45, linewidths=0, label=name)
+    for axis, column in zip((ax.xaxis, ax.yaxis), both, strict=True):
+        axis.set_label_text(column_name(column.name), **verbatim([column.name]))
+        _readable_ticks(axis, column)
+    ax.legend(frameon=False, markerscale=2)
+    ax.set_title("".join(_left_out({"row": hidden})), size="small")
+    return ax
+
+
+def _position(result: Explanation, name: Any) -> int:
+    if name not in result.columns:
+        raise ValueError(f"names must be among the columns, and {brief_name(name)} is not.")
+    return result.columns.index(name)
+
+
+def _limits(values: np.ndarray) -> tuple[float, float]:
+    """The range of the values, without those so far out that the rest would shrink to a point."""
+    if not len(values):
+        return 0, 1
+    low, high = np.quantile(values, [0.1, 0.9])
+    near = (
+        values[np.abs(values - (low + high) / 2) <= FAR / 2 * (high - low)]
+        if high > low
+        else values
+    )
+    return near.min(), near.max()
+
+
+def _readable_ticks(axis: Any, column: Column) -> None:
+    if column.levels is not None:
+        label_ticks(axis, column.levels[:BARS], slant=axis.axis_name == "x")
+    elif column.time_type is not None:
+        axis.set_major_locator(MaxNLocator(3))
+        axis.set_major_formatter(FuncFormatter(lambda at, _: show_value(column.readable(at))[:16]))
+
+
+def _left_out(counts: dict[str, int]) -> list[str]:
+    """One line, or none if nothing was."""
+    said = [
+        f"{count:,} {thing}{'s' * (int(count) != 1)}" for thing, count in counts.items() if count
+    ]
+    return [f"not shown: {', '.join(said)}"] * bool(said)

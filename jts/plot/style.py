@@ -1,0 +1,37 @@
+"""What all figures share: colours, axes, and users' text shown as typed."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib import font_manager
+from matplotlib.axes import Axes
+from matplotlib.ft2font import FT2Font
+
+MAIN, ACCENT, QUIET = "#2a6fb0", "#c8442b", "#a9b1ba"
+
+
+def axes_for(ax: Axes | None, size: tuple[float, float] = (5.5, 3.4)) -> Axes:
+    return plt.subplots(figsize=size, layout="constrained")[1] if ax is None else ax
+
+
+def label_ticks(axis: Any, labels: Sequence[Any], slant: bool = False) -> None:
+    texts = [str(label) for label in labels]
+    crowded = slant and max(map(len, texts)) > 4 and len(texts) > 3
+    style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
+    axis.set_ticks(range(len(texts)), texts, **style, **verbatim(texts))
+
+
+def verbatim(labels: Sequence[Any]) -> dict[str, Any]:
+    """Text settings that show names as typed: no math markup, and fonts that have the letters."""
+    families = list(plt.rcParams["font.family"])
+    default = font_manager.get_font(font_manager.findfont(font_manager.FontProperties()))
+    missing = set(map(ord, "".join(map(str, labels)))) - default.get_charmap().keys() - {ord("\n")}
+    for font in font_manager.fontManager.ttflist:
+        if not missing:
+            break
+        found = missing & FT2Font(font.fname).get_charmap().keys()
+        if found and "Last Resort" not in font.name:
+            families.append(font.name)
+            missing -= found
+    return {"parse_math": False, "usetex": False, "fontfamily": families}
