@@ -18,7 +18,8 @@ LAWS = 6
 EXACT = 3e-6  # a relation with less variance than this holds in both samples, up to rounding
 # A column is to blame if it accounts for this share of a law's residual, and leads every other by
 # more than noise could: a lead is twice a log likelihood ratio.
-BLAME, CLEAR_LEAD = 0.7, 20
+BLAME, CLEAR_LEAD = 0.6, 20
+MISS = 8  # typical residuals
 
 
 class Laws(NamedTuple):
@@ -31,7 +32,7 @@ class Laws(NamedTuple):
     @classmethod
     def of(cls, values: Array, pool: Pool) -> "Laws":
         d = values.shape[1]
-        weights = 1 / (1 + (values**2).mean(axis=1) / 4)
+        weights = 1 / (1 + (values**2).max(axis=1) / 9)
         shares = weights**2 * pool.present
         shares /= shares.sum()
         terms = jnp.hstack([values, values**2])
@@ -52,17 +53,21 @@ class Laws(NamedTuple):
 
     def culprit(self, observed: Labellings) -> Array:
         """Which column, if any, explains the residuals by a shift and a factor in one sample."""
-        lean = observed.masses(self.values.dtype)[:, 0] * self.weights
-        linear, square = self.loadings
+        # Real data have a few rows that miss a law by far. They must not set its scale.
+        bulk = matmul(observed.present / observed.count, jnp.abs(self.residuals) ** 0.5) ** 2 + 1e-9
+        trust = observed.present / (1 + jnp.abs(self.residuals / bulk).max(axis=1) ** 2 / MISS**2)
+        residuals = self.residuals / bulk * trust[:, None]
+        lean = observed.masses(self.values.dtype)[:, 0] * self.weights * trust
+        linear, square = self.loadings / bulk
         # How the residuals move with a shift of each column, and with a factor: (d, 2, rows, k).
         by_shift = (linear[:, None] + 2 * self.values.T[..., None] * square[:, None]) * lean[
             :, None
         ]
         moves = jnp.stack([by_shift, by_shift * self.values.T[..., None]], axis=1)
         moves = moves.reshape(len(moves), 2, -1)
-        aligned, gram = matmul(moves, self.residuals.ravel()), matmul(moves, moves.mT)
+        aligned, gram = matmul(moves, residuals.ravel()), matmul(moves, moves.mT)
         (a, b), (aa, ab, bb) = aligned.T, (gram[:, 0, 0], gram[:, 0, 1], gram[:, 1, 1])
         explained = (a**2 * bb - 2 * a * b * ab + b**2 * aa) / (aa * bb * 1.001 - ab**2 + 1e-30)
-        whole = (self.weights**2 * observed.present).sum()
+        whole = (residuals**2).sum(axis=0).mean()
         rivals = jnp.where(jnp.eye(len(a), dtype=bool), 0, explained).max(axis=1)
-        return (explained > BLAME * whole) & (explained > rivals + CLEAR_LEAD)
+        return (explained > BLAME * whole) & ((explained - rivals) * observed.count > CLEAR_LEAD * whole)
