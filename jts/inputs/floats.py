@@ -9,6 +9,7 @@ from jts.numerics.device import default_float
 ROUNDING_ALLOWED = 0.01  # of a column's spread
 HEADROOM = 4  # below the largest float, so that a statistic may centre a column again
 CELLS_AT_ONCE = 2**20
+NEAR_ZERO = 16  # in units: keeping such an offset costs four bits at most
 
 
 def float_type(dtype: np.dtype) -> np.dtype:
@@ -51,7 +52,9 @@ def centre(block: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def unitless(block: np.ndarray, exact_offset: bool = True) -> tuple[np.ndarray, ...]:
     """Columns less their middle, over a power of two near their typical size; and those two.
 
-    With `exact_offset`, large integers lose not their middle but a float64 close to it.
+    With `exact_offset`, large integers lose not their middle but a float64 close to it, and a
+    column near zero is rounded as traced rows are. Training would amplify any other rounding, and
+    a plain call would then disagree with one under `jit`.
     """
     scaled = np.empty(block.shape, float_type(block.dtype))
     offset, unit = np.empty((2, block.shape[1]))
@@ -69,6 +72,12 @@ def unitless(block: np.ndarray, exact_offset: bool = True) -> tuple[np.ndarray, 
                 unit[at] = _typical_power(columns - middle)
                 values = columns / unit[at] - middle / unit[at]
         scaled[:, at], offset[at] = clip_to(values, scaled.dtype), middle
+        near = start + np.flatnonzero(exact_offset & (np.abs(offset[at]) / NEAR_ZERO <= unit[at]))
+        with np.errstate(over="ignore"):
+            rounded = clip_to(columns[:, near - start] / unit[near], scaled.dtype)
+        rounded = rounded.astype(scaled.dtype)
+        origin = np.clip(0, rounded.min(axis=0), rounded.max(axis=0))
+        scaled[:, near], offset[near] = rounded - origin, origin * unit[near]
     return scaled, offset, unit
 
 

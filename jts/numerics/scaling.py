@@ -49,7 +49,10 @@ class Scaler(Frozen):
         # The geometric mean also sees rare values, but a few vast ones, such as codes for missing
         # data, would inflate it. The upper quartile of the non-zero gaps caps it.
         many = spaced(rows, count, min(FITTING_ROWS, len(rows))) - origin
-        typical = typical_size(many.reshape(len(many), -1).T)
+        many = many.reshape(len(many), -1).T
+        # Taken out first, a power of two in the rows' unit cannot change how the logarithms round.
+        rough = power_of_two(jnp.where(quartile > 0, quartile, jnp.abs(many).max(1, keepdims=True)))
+        typical = typical_size(many / rough) * rough
         typical = jnp.minimum(typical, jnp.where(quartile > 0, quartile, jnp.inf))
         unit = jnp.where(typical > 0, typical / TYPICAL_NORMAL, jnp.inf).reshape(origin.shape)
         return cls(origin, lax.stop_gradient(unit), jnp.zeros_like(origin))
