@@ -49,17 +49,47 @@ def batch_size(bytes_each: int, batching: Batching) -> int:
 
 
 def working_bytes(function: Callable[..., Any], *arguments: Any) -> int:
-    """About what a call holds at once: a few arrays as large as the largest that it stores."""
-    return LIVE_ARRAYS * max(_stored_bytes(jax.make_jaxpr(function)(*arguments).jaxpr), default=1)
+    """About what a call holds at once: a few arrays as large as the largest that it stores.
+
+    If many are in use at one time, as the layers of a network in training are, it is their sum.
+    """
+    jaxpr = jax.make_jaxpr(function)(*arguments).jaxpr
+    return max(LIVE_ARRAYS * max(_stored_bytes(jaxpr), default=1), _peak_bytes(jaxpr))
 
 
 def _stored_bytes(jaxpr: Any) -> Iterator[int]:
+    yield from map(_bytes, _stored(jaxpr))
     for step in jaxpr.eqns:
-        if step.primitive.name.startswith(STORING):
-            for array in (variable.aval for variable in (*step.invars, *step.outvars)):
-                yield math.prod(array.shape) * array.dtype.itemsize
         for inner in jax.extend.core.jaxprs_in_params(step.params):
             yield from _stored_bytes(inner)
+
+
+def _peak_bytes(jaxpr: Any) -> int:
+    """The largest sum of stored arrays that have been made, and are still to be read."""
+    made = {variable for step in jaxpr.eqns for variable in step.outvars} & _stored(jaxpr)
+    live = _variables(jaxpr.outvars) & made
+    held, peak = sum(map(_bytes, live)), 0
+    for step in reversed(jaxpr.eqns):
+        first_seen = (_variables(step.invars) & made) - live
+        held += sum(map(_bytes, first_seen))
+        inner = map(_peak_bytes, jax.extend.core.jaxprs_in_params(step.params))
+        peak = max(peak, held + max(inner, default=0))
+        live |= first_seen
+        held -= sum(map(_bytes, live & set(step.outvars)))
+    return peak
+
+
+def _stored(jaxpr: Any) -> set[Any]:
+    steps = (step for step in jaxpr.eqns if step.primitive.name.startswith(STORING))
+    return _variables([atom for step in steps for atom in (*step.invars, *step.outvars)])
+
+
+def _variables(atoms: Any) -> set[Any]:
+    return {atom for atom in atoms if not isinstance(atom, jax.extend.core.Literal)}
+
+
+def _bytes(variable: Any) -> int:
+    return math.prod(variable.aval.shape) * variable.aval.dtype.itemsize
 
 
 def count_numbers(tree: Any) -> int:
