@@ -99,10 +99,13 @@ def train(
     relative = None if weights is None else (weights / real_mean(weights, real)).astype(dtype)
     observe = observe or (lambda params, state: None)
     gradient = jax.value_and_grad(loss, has_aux=True)
+    order_key, noise_key = jax.random.split(key)
 
     def epoch(size: int, now: _Progress) -> _Progress:
-        order_key, noise_key = jax.random.split(jax.random.fold_in(key, now.fit.epochs))
-        order = _shuffled(order_key, capacity + size, real)
+        order = jnp.arange(capacity + size, dtype=jnp.int32) % real
+        if size < capacity or step_rows is not None:
+            order = _shuffled(order_key, now.fit.epochs, order, real)
+        epoch_key = jax.random.fold_in(noise_key, now.fit.epochs)
         each = jnp.minimum(size, real) if step_rows is None else step_rows
         steps = -(-real // each)
 
@@ -110,7 +113,7 @@ def train(
             batch, shares = _take((rows, relative), lax.dynamic_slice_in_dim(order, first, size))
             even = (present(size, left) / each).astype(dtype)
             shares = even if shares is None else even * shares
-            noise = jax.random.fold_in(noise_key, first)
+            noise = jax.random.fold_in(epoch_key, first)
             (value, state), slopes = gradient(params, state, batch, shares, noise)
             return (value.astype(dtype), slopes), state
 
@@ -180,15 +183,14 @@ def _stages(
     return stages
 
 
-def _shuffled(key: Array, length: int, count: Count) -> Array:
-    """A random order of `count` rows, repeated to this length. Unlike a sort, it is nearly free."""
-    places = jnp.arange(length, dtype=jnp.int32)[:, None] % count
-    bijection = Bijections.of(key, jnp.zeros(1, jnp.int32), ROUNDS)
-    return bijection.inverse(places, count)[:, 0].astype(jnp.uint32)
+def _shuffled(key: Array, epoch: Array, places: Array, count: Count) -> Array:
+    """The rows at these places of an epoch's random order. Unlike a sort, it is nearly free."""
+    return Bijections.of(key, epoch[None], ROUNDS).inverse(places[:, None], count)[:, 0]
 
 
 def _take(rows: Any, indices: Array) -> Any:
-    return jax.tree.map(lambda leaf: leaf.at[indices].get(mode="promise_in_bounds"), rows)
+    unsigned = indices.astype(jnp.uint32)  # spares the check for negative ones
+    return jax.tree.map(lambda leaf: leaf.at[unsigned].get(mode="promise_in_bounds"), rows)
 
 
 def _blank(epochs: int, like: jax.ShapeDtypeStruct) -> Array:

@@ -4,12 +4,12 @@ from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from jts.inputs.samples import SampleLike
 from jts.numerics.checks import check_choice, check_count
 from jts.numerics.device import argsort
-from jts.numerics.frozen import static
+from jts.numerics.frozen import derived, static
 from jts.numerics.keys import check_key
 from jts.numerics.memory import SEPARATE, batch_size, working_bytes
 from jts.numerics.tiles import even_split, map_tiles
@@ -37,8 +37,8 @@ def divergence_samples(
 
     Each refit trains one VAE on x, (n, ...), and one on y, (m, ...), from fresh starts. Each draw
     decodes a latent of its own with either, and records (KL(P1, P2) + KL(P2, P1)) / 2d. So a
-    sample is not at 0 from itself: compare with two halves of one sample. The 2 x `n_refits`
-    models train side by side, in batches that fit in memory. `vae` is `VAE()` by default.
+    sample is not at 0 from itself: compare with two halves of one sample. The refits
+    train side by side, in batches that fit in memory. `vae` is `VAE()` by default.
 
     >>> x = jax.random.normal(jax.random.key(1), (40, 2))
     >>> from jts.vae import MLP
@@ -59,6 +59,7 @@ class _Refits(MassStatistic):
     vae: VAE
     n_refits: int = static()
     n_draws: int = static()
+    fixed_sizes: bool = derived(False, fixed=True)
 
     def __post_init__(self) -> None:
         check_vae(self.vae)
@@ -77,7 +78,7 @@ class _Refits(MassStatistic):
         check_rows("x", layout.n)
         check_rows("y", layout.m)
         Autoencoder.of(self.vae, layout.row_shape)
-        return self
+        return self.updated(fixed_sizes=layout.fixed_sizes)
 
     def set_up(self, key: Array, pool: Pool) -> tuple[Array, Autoencoder, Array]:
         rows, _, _ = self.vae.scale(pool.rows, pool.count)
@@ -89,12 +90,17 @@ class _Refits(MassStatistic):
 
         def samples(is_x: Array) -> Array:
             sides = jnp.stack([is_x, labellings.present & ~is_x])
-            chosen, counts = argsort((~sides).astype(jnp.uint32)), sides.sum(1, dtype=jnp.int32)
+            # Loops of one length for all labellings are much faster side by side.
+            n = labellings.n[0] if self.fixed_sizes else is_x.sum(dtype=jnp.int32)
+            counts = jnp.stack([n, labellings.count - n])
+            chosen = argsort((~sides).astype(jnp.uint32))
 
             @jax.jit  # so that sizing the batch does not trace it a second time
             def refit(index: Array) -> Array:
-                train = jax.vmap(model.train, (0, None, 0, 0))
-                both = train(keys[index, :2], rows, counts, chosen)
+                both = lax.map(
+                    lambda side: model.train(side[0], rows, *side[1:]),
+                    (keys[index, :2], counts, chosen),
+                )
                 fits = (jax.tree.map(lambda pair, i=i: pair[i], both) for i in range(2))
                 return _divergences(model, self.n_draws, keys[index, 2], *fits)
 
