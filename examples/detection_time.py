@@ -13,11 +13,8 @@ import jax
 import jax.numpy as jnp
 import matplotlib.pyplot as plt
 import numpy as np
-import optax
 
-import jts.ntk
-from jts.statistics.neural.networks import symmetric_network
-from jts.statistics.neural.training import train
+import jts
 
 QUICK = {"n": 100, "width": 256, "steps": 400, "trials": 8}
 FULL = {"n": 500, "width": 2048, "steps": 3000, "trials": 40}
@@ -32,22 +29,22 @@ def trial(key, spread, n, width, steps):
     signs = jnp.repeat(jnp.array([1.0, -1.0]), n)
     x, y = jax.random.normal(data_key, (2, n, COLUMNS))
     rows = jnp.vstack([x, spread * y])
-    network = symmetric_network(width)
+    network = jts.Classifier.paper(width).network
     start = network.init(start_key, rows)
 
-    def loss(params, state, batch, weights, key):
+    def loss(params):
         scores = network.apply(params, rows)[:, 0]
-        return weights @ (scores - signs) ** 2, signs @ scores / n
+        return jnp.mean((scores - signs) ** 2), signs @ scores / n
 
-    # The loss leaves T in the loop's state, one step late.
-    fit = train(
-        key, loss, optax.sgd(RATE), start, rows, epochs=steps + 1, state=jnp.zeros(()),
-        observe=lambda params, state: state,
-    )  # fmt: skip
+    def step(params, _):
+        slopes, gap = jax.grad(loss, has_aux=True)(params)
+        return jax.tree.map(lambda value, slope: value - RATE * slope, params, slopes), gap
+
+    _, gaps = jax.lax.scan(step, start, length=steps + 1)  # each is T before its step
     kernel = partial(jts.ntk.empirical_kernel, network.apply, start)
     flow = jts.ntk.dynamics(rows[:n], rows[n:], kernel)
     predicted = flow.statistic(RATE * jnp.arange(1, steps + 1))
-    return fit.observed[1:], predicted, flow.detection_time(THRESHOLD), flow.energy
+    return gaps[1:], predicted, flow.detection_time(THRESHOLD), flow.energy
 
 
 def draw(n, width, steps, trials):

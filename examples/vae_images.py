@@ -35,7 +35,7 @@ else:
     vae, most_rows, n_refits, n_permutations = VAE("bernoulli", 8, small, small), 80, 1, 19
     classes = classes[:3]
 
-# A class is compared with itself on disjoint halves. One size for all pairs compiles once.
+# A class is compared with itself on disjoint halves.
 rows, rng = min(most_rows, counts.min() // 2), np.random.default_rng(0)
 halves = {c: np.split(rng.permutation(images[labels == c])[: 2 * rows], 2) for c in classes}
 statistic, samples, pvalues = jts.VAEDivergence(vae), {}, {}
