@@ -39,7 +39,8 @@ def pool_samples(samples: list[Sample], reads: Any) -> Views:
     if total > MAX_ROWS:
         raise ValueError(f"The limit is {MAX_ROWS:,} rows in all, not {total:,}. Subsample them.")
     if is_traced([sample.blocks for sample in samples]):
-        pool = Views(*traced_views([_beside_traced(s, samples) for s in samples], wanted))
+        parts = [_beside_traced(sample, samples) for sample in samples]
+        pool = Views(*traced_views(parts, wanted=wanted))
     else:
         pool = _pool_concrete(samples, wanted)
     shaped = {

@@ -1,20 +1,22 @@
 """The views of rows that are only known inside a caller's `jit`, `vmap` or `grad`."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
-import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
 from jts.inputs.floats import HEADROOM, float_type
 from jts.inputs.views import View
+from jts.numerics.programs import compiled
 from jts.numerics.ranks import column_ranks
 
 
-@partial(jax.jit, static_argnames="wanted")
-def traced_views(parts: list[Array], wanted: tuple[View, ...]) -> tuple[Any, Array, Array, Array]:
+@compiled
+def traced_views(
+    parts: list[Array], *, wanted: tuple[View, ...]
+) -> tuple[Any, Array, Array, Array]:
     """The (N, d) views by name, whether all was finite, the offsets and the units."""
     columns = jnp.concatenate(parts)
     finite = jnp.isfinite(columns)
