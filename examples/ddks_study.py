@@ -1,4 +1,4 @@
-"""The ddKS poster's study: the rows that each test needs on five problems, as a table and a radar.
+"""The ddKS paper's study: the rows that each test needs on five problems, as a table and a radar.
 
 The quick size compares three of the tests, by their power at one size.
 """
@@ -18,10 +18,10 @@ arguments = parser.parse_args()
 
 PROBLEMS = {name: getattr(jts.problems, name)() for name in ("GVM", "GVS", "DVU", "Skew", "MM")}
 TESTS = {
-    "ddKS": jts.DDKS("max"),
+    "ddKS": jts.DDKS(),
     "rdKS": jts.RDKS(),
     "Hotelling": jts.Hotelling(),
-    "vdKS": jts.VDKS("max"),
+    "vdKS": jts.VDKS(),
     "1-D KS": jts.MarginalKS(),
     "KL": jts.HistogramKL(),
 }
