@@ -1,14 +1,33 @@
 """Helpers that several test files share."""
 
+from contextlib import contextmanager
+
 import jax
+import jax.numpy as jnp
 import numpy as np
 import pytest
 from scipy import stats
 
 import jts
+from jts.inputs.samples import read_samples
+from jts.resampling.engine import relabelling
+from jts.resampling.jobs import run
 
 KEY = jax.random.key(0)
 FORMULATIONS = ("cpu", "accelerator")
+
+
+def slow(*values):
+    """A case that the quick subset leaves out."""
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
+class Moments(jts.FeatureStatistic):
+    def features(self, model, rows):
+        return jnp.hstack([rows, rows**2])
+
+    def score(self, model, gaps):
+        return (gaps.z**2).sum(axis=0)
 
 
 def near(expected, rel=1e-6):
@@ -38,3 +57,42 @@ def holds_level(pvalues, cases=1):
     rejections = int((np.asarray(pvalues, float) <= 0.05).sum())
     excess = stats.binomtest(rejections, len(pvalues), 0.05, alternative="greater")
     return excess.pvalue > 0.01 / cases
+
+
+class _Labels(jts.Statistic):
+    """Given the rows' numbers, its values are the labellings in the rows' first order."""
+
+    def evaluate(self, state, labels):
+        return jnp.zeros_like(labels).at[state.astype(int)].set(labels).T
+
+
+def _values(measured):
+    return measured.values
+
+
+def labellings_of(n, m, n_permutations, design=None, key=KEY):
+    """The (labellings, n + m) labels of a test with no padding, the observed ones first."""
+    samples = read_samples({"x": np.arange(n), "y": np.arange(n, n + m)})
+    options = {"n_permutations": n_permutations, "design": design}
+    return np.asarray(run(relabelling(key, samples, _Labels(), _values, **options)))
+
+
+def scores(result):
+    """In the order of `labellings_of`."""
+    return np.append([] if result.exact else result.statistic, result.null_distribution)
+
+
+@contextmanager
+def compilations():
+    """A list of the programs that reach the compiler or its cache on disk, however small."""
+    names = []
+
+    def record(event, seconds, fun_name="", **_):
+        if event.endswith("backend_compile_duration"):
+            names.append(fun_name)
+
+    jax.monitoring.register_event_duration_secs_listener(record)
+    try:
+        yield names
+    finally:
+        jax.monitoring.unregister_event_duration_listener(record)

@@ -33,6 +33,11 @@ def test_histogram_kl():
     assert float(jts.HistogramKL()(X, Y)) == pytest.approx(reference.histogram_kl(X, Y), rel=1e-5)
 
 
+def test_histogram_kl_parts_two_constants_where_scotts_width_exceeds_their_gap():
+    x, y = np.ones((5, 3)), np.full((5, 3), 2)
+    assert float(jts.HistogramKL()(x, y)) == pytest.approx(stats.entropy([5.5, 0.5], [0.5, 5.5]))
+
+
 def test_sliced_wasserstein():
     directions = np.array(jax.random.normal(split_key(KEY)["prepare"], (5, 3)))
     directions /= np.linalg.norm(directions, axis=1, keepdims=True)

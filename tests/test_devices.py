@@ -1,10 +1,13 @@
 """Meshes of several devices and processes. Each test needs a JAX of its own, so a subprocess."""
 
+import signal
 import socket
 import subprocess
 import sys
 
 import pytest
+
+pytestmark = pytest.mark.slow
 
 CHECK = """
 import numpy as np, jts
@@ -40,6 +43,19 @@ explicit = jax.make_mesh((2, 2), ("a", "b"), (AxisType.Explicit,) * 2)
 auto = jax.make_mesh((4,), ("a",), (AxisType.Auto,))
 check(auto, jts.Fuse(jts.Energy(), lambda a, b: a.mean()))
 check_power(auto)
+few = jts.permutation_test(key, x[:5], y[:5], jts.MarginalKS(), mesh=auto).null_distribution
+assert (few == jts.permutation_test(key, x[:5], y[:5], jts.MarginalKS()).null_distribution).all()
+
+second, ks = jax.devices()[1], jts.MarginalKS()
+a, b = jax.device_put((x, y), second)
+for there in (
+    jts.permutation_test(key, a, b, ks),
+    jts.permutation_test(key, a[:4], y[:4], ks),
+    jts.pairwise(key, [a, b], ks),
+):
+    assert there.pvalue.devices() == {{second}}
+assert ks(a, b).devices() == {{second}} and float(ks(a, b)) == float(ks(x, y))
+
 test = check(explicit)
 with jax.set_mesh(explicit):
     check_power(explicit)
@@ -67,6 +83,15 @@ check_power(mesh)
 """
 
 
+ENDLESS = """
+import signal, jax, numpy as np, jts
+
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background jobs ignore it
+x, y = np.random.default_rng(0).normal(size=(2, 8000, 30))
+jts.permutation_test(jax.random.key(0), x, y, jts.MarginalKS(), n_permutations=10**7, progress=True)
+"""
+
+
 def run_together(*commands):
     processes = [subprocess.Popen([sys.executable, "-c", *command]) for command in commands]
     try:
@@ -85,3 +110,17 @@ def test_two_processes_give_the_labellings_of_one():
     with socket.create_server(("127.0.0.1", 0)) as probe:
         address = f"127.0.0.1:{probe.getsockname()[1]}"
     run_together(*([TWO_PROCESSES, address, str(rank)] for rank in range(2)))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_stops_a_test_that_shows_progress():
+    with subprocess.Popen([sys.executable, "-c", ENDLESS], stderr=subprocess.PIPE) as process:
+        try:
+            shown = b""
+            while shown.count(b"/10000001") < 2:  # the bar has moved, so batches are running
+                shown += (more := process.stderr.read1())
+                assert more, shown.decode()
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=30)[1]
+        finally:
+            process.kill()

@@ -10,12 +10,15 @@ import numpy as np
 import pytest
 import reference
 from scipy import stats
-from support import FORMULATIONS, KEY, holds_level, many_pvalues, normal_pair
+from support import FORMULATIONS, KEY, holds_level, labellings_of, many_pvalues, normal_pair
 
 import jts
+from jts.inputs.samples import read_samples
 from jts.resampling.designs import Design
-from jts.resampling.labellings import arrange_units, shuffled_rows
-from jts.resampling.result import share
+from jts.resampling.engine import prepare
+from jts.resampling.plan import plan_test
+from jts.resampling.reductions import share
+from jts.resampling.sampler import shuffled_rows
 
 pytestmark = pytest.mark.usefixtures("optimised")
 
@@ -24,7 +27,6 @@ def mean_difference(a, b):
     return a.mean() - b.mean()
 
 
-@pytest.mark.parametrize("formulation", FORMULATIONS)
 @pytest.mark.parametrize(
     ("design", "n", "m", "splits"),
     [
@@ -35,16 +37,15 @@ def mean_difference(a, b):
     ],
     ids=["free", "paired", "strata", "clusters"],
 )
-def test_labellings_are_uniform_over_the_enumerated_splits(design, n, m, splits, formulation):
+def test_labellings_are_uniform_over_the_enumerated_splits(design, n, m, splits):
     @jax.jit
-    def labellings(grouping):
-        listed = arrange_units(grouping, True).enumerate(splits, jnp.arange(splits))
-        return listed, arrange_units(grouping, False).draw(KEY, jnp.arange(40_000))
+    def draw(plan):
+        ready = prepare(plan)
+        return ready.sampler.draw(jnp.arange(1, 40_001)).labels, ready.order
 
-    with jts.formulation(formulation):
-        listed, drawn = (
-            2 ** np.arange(n + m) @ np.array(a) for a in labellings(design.group(n, m))
-        )
+    samples = read_samples({"x": np.zeros(n), "y": np.zeros(m)})
+    labels, order = map(np.array, draw(plan_test(KEY, samples, jts.Statistic(), design)[0]))
+    drawn, listed = 2**order @ labels, labellings_of(n, m, 999, design) @ 2 ** np.arange(n + m)
     assert design.count_splits(n, m) == splits == len(set(listed))
     assert listed[0] == 2**n - 1 and set(drawn) == set(listed)
     assert stats.chisquare(list(Counter(drawn).values())).pvalue > 0.001
@@ -52,16 +53,46 @@ def test_labellings_are_uniform_over_the_enumerated_splits(design, n, m, splits,
     assert stats.chi2_contingency(successive).pvalue > 0.001
 
 
-@pytest.mark.parametrize("formulation", FORMULATIONS)
-def test_long_labellings_keep_their_sizes_and_have_no_pattern(formulation):
-    with jts.formulation(formulation):
-        units = arrange_units(Design().group(300, 700), False)
-        labels = np.array(jax.jit(units.draw)(KEY, jnp.arange(4000)))
+def test_long_labellings_keep_their_sizes_and_have_no_pattern():
+    labels = labellings_of(300, 700, 4000)[1:].T
     assert (labels.sum(axis=0) == 300).all()
     for rows in (slice(500), slice(None, None, 2), np.bitwise_count(np.arange(1000)) % 2 == 0):
         counts, law = labels[rows].sum(axis=0), stats.hypergeom(1000, 300, len(labels[rows]))
         jittered = law.cdf(counts) - np.random.default_rng(0).random(4000) * law.pmf(counts)
         assert stats.kstest(jittered, "uniform").pvalue > 0.001
+
+
+@pytest.mark.parametrize(("n", "m"), [(64, 65), (5, 130), (300, 700)])
+def test_labellings_overlap_each_other_and_the_observed_one_as_chance_has_it(n, m):
+    labels, law = labellings_of(n, m, 4000), stats.hypergeom(n + m, n, n)
+    for others in (labels[:1], labels[:-1]):
+        counts = (labels[1:] & others).sum(axis=1)
+        jittered = law.cdf(counts) - np.random.default_rng(0).random(4000) * law.pmf(counts)
+        assert stats.kstest(jittered, "uniform").pvalue > 0.001
+    together = np.corrcoef(labels[1:].T)[np.triu_indices(n + m, 1)] + 1 / (n + m - 1)
+    assert together.std() * 4000**0.5 == pytest.approx(1, abs=0.03)
+
+
+def test_strata_are_relabelled_independently():
+    ids = np.arange(200)
+    labels = labellings_of(200, 200, 4000, jts.Strata(ids, ids))[1:, :200]
+    z = np.corrcoef(labels.T)[np.triu_indices(200, 1)] * 4000**0.5
+    assert stats.kstest(z, "norm").pvalue > 0.001 and np.abs(z).max() < 5.5
+
+
+IDS = np.arange(90) // 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "design", [None, jts.Paired(), jts.Strata(IDS, IDS), jts.Clusters(IDS, IDS)]
+)
+def test_both_formulations_draw_the_same_labellings(design):
+    drawn = []
+    for formulation in FORMULATIONS:
+        with jts.formulation(formulation):
+            drawn.append(labellings_of(90, 90, 50, design))
+    np.testing.assert_array_equal(*drawn)
 
 
 @pytest.mark.parametrize(("design", "orders"), [(Design(), 24), (jts.Paired(), 8)])
@@ -84,7 +115,7 @@ def test_the_shuffle_is_uniform(design, orders):
 def test_small_cases_match_scipy(statistic, definition, decimals, offset):
     x, y = (offset + s[:, 0].astype(float).round(decimals) for s in normal_pair(6, 5, 1, -0.5))
     expected = stats.permutation_test(
-        (x, y), lambda a, b: definition(a, b).round(9), vectorized=False, alternative="greater"
+        (x, y), lambda a, b: round(definition(a, b), 9), vectorized=False, alternative="greater"
     )
     result = jts.permutation_test(KEY, x, y, statistic)
     assert result.exact and float(result.pvalue) == pytest.approx(expected.pvalue, rel=1e-6)
@@ -93,6 +124,7 @@ def test_small_cases_match_scipy(statistic, definition, decimals, offset):
     )
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statistic", "n", "decimals"),
     [
@@ -111,10 +143,13 @@ def test_the_level_holds(statistic, n, decimals):
 
 
 def test_a_pvalue_at_the_level_is_not_above_it():
-    for total in (20, 100, 1000):
-        found = np.array(share(jnp.arange(total + 1), total), float)
-        exact = np.arange(total + 1) / total
-        assert (found <= exact).all() and np.allclose(found, exact, rtol=2e-7, atol=0)
+    rng = np.random.default_rng(0)
+    for total in (20, 100, 1000, 10**8 + 1, *np.int32(10 ** rng.uniform(0, 8, 200))):
+        counts = np.r_[np.minimum(np.arange(1001), total), total, rng.integers(total, size=1000)]
+        forms = [jax.jit(share)] + [jax.jit(share, static_argnums=1)] * isinstance(total, int)
+        for form in forms:
+            found, exact = np.array(form(counts, total), float), counts / total
+            assert (found <= exact).all() and np.allclose(found, exact, rtol=2e-7, atol=0)
 
 
 def test_nan_never_looks_significant():
@@ -130,6 +165,7 @@ def test_nan_never_looks_significant():
     assert np.isnan(defined_if(lambda observed: ~observed))
 
 
+@pytest.mark.slow
 def test_legacy_keys_scan_and_x64_agree_with_a_plain_call():
     x, y = normal_pair(30, 40, 2, shift=0.3)
     expected = jts.permutation_test(KEY, x, y, jts.ddks)
@@ -161,7 +197,8 @@ def test_a_function_is_traced_once():
         assert jts.permutation_test(KEY, *normal_pair(30, 40, 1, -9, seed), statistic).at_floor
 
 
-def test_memory_does_not_grow_with_the_permutations():
+@pytest.mark.slow
+def test_temporaries_hardly_grow_with_the_permutations():
     def temporary_bytes(n_permutations):
         def test(x, y):
             return jts.permutation_test(KEY, x, y, jts.ddks, n_permutations=n_permutations)
@@ -176,10 +213,26 @@ def test_progress_shows_a_bar_on_every_run_and_nothing_prints_otherwise(capsys):
     x, y = normal_pair(30, 40, 1)
     quiet = jts.permutation_test(KEY, x, y, mean_difference, n_permutations=100)
     assert capsys.readouterr() == ("", "")
-    for _ in range(2):
-        result = jts.permutation_test(KEY, x, y, mean_difference, n_permutations=100, progress=True)
+
+    def test(x):
+        return jts.permutation_test(KEY, x, y, mean_difference, n_permutations=100, progress=True)
+
+    for form in [test, jax.jit(test)] * 2:
+        result = form(x)
         jax.effects_barrier()
         assert "101/101" in capsys.readouterr().err and result.pvalue == quiet.pvalue
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("n", [5, 40])
+def test_progress_changes_no_score_of_a_padded_pool(n):
+    x, y = normal_pair(n, n, 2)
+    quiet, shown = (
+        jts.permutation_test(KEY, x, y, jts.Fuse(jts.MarginalKS(), jts.Energy()), progress=progress)
+        for progress in (False, True)
+    )
+    assert quiet.pvalue == shown.pvalue
+    np.testing.assert_allclose(quiet.null_distribution, shown.null_distribution, atol=0.02)
 
 
 def test_a_result_prints_under_vmap_and_jit():

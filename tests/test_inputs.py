@@ -1,5 +1,6 @@
 """Awkward inputs, and their right answers."""
 
+import inspect
 from decimal import Decimal
 
 import jax
@@ -11,7 +12,7 @@ import pyarrow as pa
 import pytest
 import reference
 from scipy import stats
-from support import KEY, near, normal_pair
+from support import KEY, near, normal_pair, slow
 
 import jts
 from jts.inputs.groups import read_groups
@@ -38,13 +39,15 @@ def run(x, y, statistic=jts.ddks, **options):
     return jts.permutation_test(KEY, x, y, statistic, n_permutations=99, **options)
 
 
-@pytest.mark.parametrize("statistic", CHEAP, ids=name)
+@pytest.mark.parametrize("statistic", [CHEAP[0], *map(slow, CHEAP[1:])], ids=name)
 def test_degenerate_samples(statistic):
     ones = np.ones_like(X)
     assert run(0.1 * ones, 0.1 * ones, statistic).pvalue == 1
     assert run(ones, 0 * ones, statistic).at_floor
     assert run(X, Y + 100, statistic).at_floor
     assert run(X * [1, 1, 0], (Y + 2) * [1, 1, 0], statistic).at_floor
+    for n, m in [(10, 70), (70, 10)]:
+        assert run(np.ones((n, 3)), np.full((m, 3), 2), statistic).at_floor
     lonely = ones.copy()
     lonely[7] = 5
     # KL alone is not symmetric: it sees on which side the one odd row is.
@@ -85,6 +88,7 @@ def test_types_act_like_floats(convert):
         assert statistic(convert(x), convert(y)) == near(statistic(x, y), rel=1e-5)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("dtype", [bool, np.uint8, np.int8, np.int32, np.uint32, np.float16])
 def test_traced_types_act_like_floats(dtype):
     x, y = ((sample > 0.2) * 100 for sample in (X, Y))
@@ -142,7 +146,10 @@ def with_entry(value):
         ({"x": X * 1j}, "x must hold real numbers"),
         ({"x": X[:1], "statistic": jts.MMD()}, "at least 2 rows"),
         ({"n_permutations": 0}, "n_permutations must be at least 1"),
-        ({"n_permutations": 10**8}, "n_permutations must be below 89,478,485"),
+        ({"n_permutations": 10**8 + 1}, "n_permutations must be at most 100,000,000"),
+        ({"n_permutations": 10**8, "statistic": jts.Fuse(*[jts.ddks] * 3)}, "below 89,478,485"),
+        ({"statistic": lambda a, b: np.median(a)}, "must be written in JAX"),
+        ({"key": np.zeros(4, np.uint32)}, "key has 4 words"),
         ({"n_permutations": 1e3}, "n_permutations must be an integer"),
         ({"batch_size": 0}, "batch_size"),
         ({"key": 0}, "jax.random.key"),
@@ -457,3 +464,40 @@ def test_pairs_with_shuffled_indexes_are_refused():
 )
 def test_brief_never_prints_the_data(value):
     assert len(brief(value)) < 40 and "." not in brief(value)
+
+
+def uniform_cdf(point):
+    return point.clip(0, 1).prod()
+
+
+def uniform_rows(key, n):
+    return jax.random.uniform(key, (n, 3))
+
+
+STUDY = {"key": KEY, "problem": jts.problems.GVM(), "statistic": jts.ddks}
+CALLS = [
+    (jts.permutation_test, {"key": KEY, "x": X, "y": Y, "statistic": jts.ddks}),
+    (jts.pairwise, {"key": KEY, "samples": [X, Y], "statistic": jts.ddks}),
+    (jts.power, STUDY | {"n": 9}),
+    (jts.min_sample_size, STUDY),
+    (jts.one_sample_test, {"key": KEY, "x": X, "cdf": uniform_cdf, "sampler": uniform_rows}),
+    (jts.ddks_significance, {"x": X, "y": Y}),
+    (jts.soft_ddks, {"x": X, "y": Y}),
+    (jts.formulation, {}),
+    (lambda part, weights=None: jts.Fuse(part, weights=weights), {"part": jts.ddks}),
+    *((kind, {}) for kind in (jts.VDKS, jts.SlicedWasserstein, jts.Energy, jts.MMD, jts.NTK)),
+]
+LARGE = np.full((300, 2), 7.654321)
+
+
+@pytest.mark.parametrize(
+    "wrong", [LARGE, LARGE.tolist(), pd.DataFrame(LARGE), pl.DataFrame(LARGE)], ids=type
+)
+@pytest.mark.parametrize(("function", "arguments"), CALLS, ids=lambda f: getattr(f, "__name__", ""))
+def test_data_in_the_wrong_place_is_refused_by_name_and_never_printed(function, arguments, wrong):
+    for argument in inspect.signature(function).parameters:
+        with pytest.raises((TypeError, ValueError)) as refusal:
+            function(**arguments | {argument: wrong if argument != "samples" else [X, wrong]})
+        message = str(refusal.value)
+        assert "7.65" not in message and len(message) < 300, argument
+        assert {"part": "statistic"}.get(argument, argument) in message

@@ -7,32 +7,26 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from scipy.spatial.distance import cdist, pdist
+import reference
+from reference import METRICS, gram, unbiased_mmd
 from scipy.special import logsumexp
-from support import FORMULATIONS, KEY, holds_level, many_pvalues, near, normal_pair
+from support import (
+    FORMULATIONS,
+    KEY,
+    holds_level,
+    labellings_of,
+    many_pvalues,
+    near,
+    normal_pair,
+    scores,
+    slow,
+)
 
 import jts
-from jts.resampling.contrast import Contrast, to_signs
 from jts.resampling.fusion import surprise
+from jts.resampling.labellings import Labellings
 
 pytestmark = pytest.mark.usefixtures("optimised")
-
-METRICS = {"gaussian": "euclidean", "laplace": "cityblock"}
-
-
-def quantiles(pooled, family, shares):
-    distances = pdist(pooled, METRICS[family])
-    return np.quantile(distances[distances > 0], shares, method="inverted_cdf")
-
-
-def gram(pooled, family, bandwidth):
-    scaled = cdist(pooled, pooled, METRICS[family]) / bandwidth
-    return np.exp(-(scaled**2) / 2 if family == "gaussian" else -scaled) - np.eye(len(pooled))
-
-
-def unbiased_mmd(off_diagonal, n):
-    xx, yy, m = off_diagonal[:n, :n].sum(), off_diagonal[n:, n:].sum(), len(off_diagonal) - n
-    return xx / n / (n - 1) + yy / m / (m - 1) - 2 * off_diagonal[:n, n:].mean()
 
 
 @pytest.mark.parametrize("formulation", FORMULATIONS)
@@ -50,9 +44,9 @@ def test_label_products_keep_float32_precision_at_any_balance(formulation):
     matrix = np.float32(5 + rng.normal(size=(7, 3010)))
     labels = np.arange(3000)[:, None] < [1, 37, 1500, 2101, 2999]
     labels = rng.permuted(labels, axis=0)
-    padded = np.pad(to_signs(labels), ((0, 10), (0, 0)))
+    padded = Labellings(np.pad(labels, ((0, 10), (0, 0))), labels.sum(axis=0), real=3000)
     with jts.formulation(formulation):
-        found = jax.jit(lambda: Contrast.of(labels, jnp.float32).product(matrix, padded))()
+        found = jax.jit(Labellings.gaps)(padded, matrix.T)
     weights = np.where(labels, 1 / labels.sum(axis=0), -1 / (~labels).sum(axis=0))
     np.testing.assert_allclose(found, matrix[:, :3000] @ weights, atol=2e-5)
 
@@ -69,6 +63,38 @@ def test_every_split_has_dcors_energy(landmarks, formulation):
     np.testing.assert_allclose(np.sort(result.null_distribution), np.sort(expected), rtol=1e-4)
 
 
+@pytest.mark.parametrize(
+    ("paired", "formulation"), [(False, "cpu"), (True, "cpu"), slow(True, "accelerator")]
+)
+def test_padded_pools_give_each_labelling_its_value(paired, formulation):
+    design = jts.Paired() if paired else None
+    for n in (193, 512):  # just above one capacity, and at the next
+        x, y = (sample.astype(float) for sample in normal_pair(n, n, 2, shift=0.1))
+        with jts.formulation(formulation):
+            result = jts.permutation_test(
+                KEY, x, y, jts.Energy(unbiased=True), n_permutations=9, design=design
+            )
+        pooled, sides = np.vstack([x, y]), labellings_of(n, n, 9, design)
+        expected = [reference.energy(pooled[side], pooled[~side], unbiased=True) for side in sides]
+        np.testing.assert_allclose(scores(result), expected, rtol=1e-4, atol=1e-7)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("landmarks", [6, 30])
+def test_the_gradient_with_landmarks_matches_differences_where_rows_coincide(landmarks):
+    x, y = normal_pair(8, 7, 2, shift=0.5)
+
+    def loss(move):
+        moved = jnp.tile(x * move[0] + move[1], (2, 1))
+        return jts.Energy(landmarks=landmarks)(moved, y, key=KEY)
+
+    at, steps = np.array([1.0, 0.0]), 1e-3 * np.eye(2)
+    expected = [(loss(at + step) - loss(at - step)) / 2e-3 for step in steps]
+    gradient = jax.jit(jax.grad(loss))
+    np.testing.assert_allclose(gradient(at), expected, atol=2e-3)
+    assert np.isfinite(gradient(0 * at)).all()
+
+
 def test_energy_has_the_gradient_of_its_definition():
     x, y = normal_pair(5, 4, 1)
     x[0] = x[1]
@@ -80,24 +106,17 @@ def test_energy_has_the_gradient_of_its_definition():
 @pytest.mark.parametrize("tied", [False, True])
 def test_mmd_equals_its_definition(family, tied):
     x, y = ((s > 2) * 1.0 if tied else s for s in normal_pair(200, 131, 20, shift=0.3))
-    pooled = np.vstack([x, y])
-    expected = unbiased_mmd(gram(pooled, family, quantiles(pooled, family, 0.5)), 200)
+    expected = reference.mmd(x, y, family)
     assert float(jts.MMD(family=family)(x, y)) == pytest.approx(expected, rel=1e-4)
 
 
 def test_mmd_fuse_equals_its_definition():
     x, y = normal_pair(60, 41, 3, shift=0.4)
-    pooled, values = np.vstack([x, y]), []
-    for family in METRICS:
-        low, high = quantiles(pooled, family, [0.05, 0.95])
-        for bandwidth in np.linspace(low / 2, 2 * high, 10):
-            kernel = gram(pooled, family, bandwidth)
-            values.append(unbiased_mmd(kernel, 60) / np.sqrt((kernel**2).sum() / (41 * 40)))
-    expected = logsumexp(np.sqrt(41 * 40) * np.array(values), b=1 / 20)
+    expected = reference.mmd_fuse(x, y)
     assert float(jts.MMDFuse()(x, y)) == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", [jts.Energy, jts.MMD, jts.MMDFuse])
+@pytest.mark.parametrize("kind", [jts.Energy, slow(jts.MMD), slow(jts.MMDFuse)])
 def test_landmarks_approach_the_exact_form(kind):
     x, y = normal_pair(90, 60, 2, shift=0.8)
     assert kind(landmarks=150)(x, y, key=KEY) == near(kind()(x, y), rel=2e-3)
@@ -118,15 +137,16 @@ def test_ntk_is_the_closed_form_of_training():
     eigenvalues, modes = np.linalg.eigh(
         centring @ jts.ntk.relu_kernel(pooled, pooled, 2) @ centring
     )
-    scores = []
+    values = []
     for time in (1.0, 30.0):
         trained = modes * -np.expm1(-time * eigenvalues / eigenvalues[-1]) @ modes.T
         np.fill_diagonal(trained, 0)
-        scores.append(unbiased_mmd(trained, 40) * 40 * 25 / np.sqrt(2 * (trained**2).sum()))
+        values.append(unbiased_mmd(trained, 40) * 40 * 25 / np.sqrt(2 * (trained**2).sum()))
     found = jts.NTK(times=(1.0, 30.0))(x, y)
-    assert found == pytest.approx(logsumexp(scores, b=0.5), rel=5e-3)
+    assert found == pytest.approx(logsumexp(values, b=0.5), rel=5e-3)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "statistic",
     [jts.NTK(), jts.MMD(landmarks=8), jts.Fuse(jts.RDKS(), jts.Energy(), lambda a, b: a.std())],
@@ -148,11 +168,23 @@ def test_one_decisive_part_takes_a_fusion_to_the_floor():
 
 
 def test_the_evidence_of_a_part_is_its_own_pvalue():
-    x, y = normal_pair(30, 30, 2, shift=0.3)
     parts = (jts.MarginalKS(), jts.Energy())
-    evidence = jts.permutation_test(KEY, x, y, jts.Fuse(*parts)).evidence
-    for part in parts:
-        assert evidence[part.name] == jts.permutation_test(KEY, x, y, part).pvalue
+    for n, decimals in [(30, 6), (30, 0), (5, 0)]:  # the last is enumerated
+        x, y = (sample.round(decimals) for sample in normal_pair(n, n, 2, shift=0.3))
+        evidence = jts.permutation_test(KEY, x, y, jts.Fuse(*parts)).evidence
+        for part in parts:
+            assert evidence[part.name] == jts.permutation_test(KEY, x, y, part).pvalue
+
+
+@pytest.mark.slow
+def test_near_ties_do_not_chain_at_very_many_permutations():
+    x, y = normal_pair(20, 20, 1, shift=0.3)
+    alone, fused = (
+        jts.permutation_test(KEY, x, y, statistic, n_permutations=999_999)
+        for statistic in (jts.Energy(), jts.Fuse(jts.Energy()))
+    )
+    assert np.unique(fused.null_distribution, return_counts=True)[1].max() < 1000
+    assert fused.evidence["Energy"] == alone.pvalue and fused.pvalue == near(alone.pvalue, rel=1e-3)
 
 
 def test_surprise_treats_all_labellings_alike():
@@ -160,8 +192,8 @@ def test_surprise_treats_all_labellings_alike():
     scores = np.stack([rng.normal(size=200), rng.poisson(2, 200), np.arange(200) == 5])
     scores[0, :3] = np.nan, np.inf, -np.inf
     order, errors = rng.permutation(200), np.full_like(scores, 1e-6)
-    found = jax.jit(surprise)(scores, errors)
-    np.testing.assert_array_equal(jax.jit(surprise)(scores[:, order], errors), found[:, order])
+    found = jax.jit(surprise)(scores, errors, 200)
+    np.testing.assert_array_equal(jax.jit(surprise)(scores[:, order], errors, 200), found[:, order])
     assert np.isfinite(found).all() and (np.diff(found[1, scores[1].argsort()]) >= 0).all()
 
 

@@ -30,6 +30,7 @@ def test_power_matches_the_t_test_and_can_be_vmapped():
     np.testing.assert_allclose(np.array(found.interval)[:, 1], interval, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_trials_are_the_same_side_by_side_and_one_by_one():
     def pvalues(n_trials):
         return jts.power(
@@ -41,6 +42,7 @@ def test_trials_are_the_same_side_by_side_and_one_by_one():
     np.testing.assert_array_equal(pvalues(20)[:9], side_by_side)
 
 
+@pytest.mark.slow
 def test_trials_side_by_side_stay_within_the_memory_budget():
     study = jax.jit(lambda key: jts.power(key, problems.GVM(8), jts.DDKS(), 100))
     with jts.formulation("accelerator"):
@@ -48,11 +50,18 @@ def test_trials_side_by_side_stay_within_the_memory_budget():
     assert compiled.memory_analysis().temp_size_in_bytes < memory_budget()
 
 
+@pytest.mark.slow
 def test_min_sample_size_matches_the_t_test():
     found = jts.min_sample_size(KEY, problems.GVM(1, 0.8), mean_difference, bounds=(12, 50))
     assert 17 <= found.n <= 25  # the t-test needs 21
     with pytest.raises(ValueError, match="Raise the upper bound"):
         jts.min_sample_size(KEY, problems.GVM(1, 0.0), mean_difference, bounds=(12, 12))
+
+
+def test_a_study_of_unlike_clusters_says_why_it_has_no_pvalues():
+    design = jts.Clusters(np.arange(40) // 10, np.arange(40) // 2)
+    study = jts.power(KEY, problems.GVM(1), jts.MarginalKS(), 40, n_trials=2, design=design)
+    assert study.power == 0 and "unlike sizes" in study.notes[0]
 
 
 def test_a_level_that_no_pvalue_reaches_is_refused():
