@@ -24,7 +24,7 @@ def slow(*values):
 
 class Moments(jts.FeatureStatistic):
     def features(self, model, rows):
-        return jnp.hstack([rows, rows**2])
+        return jnp.column_stack([rows, rows**2])
 
     def score(self, model, gaps):
         return (gaps.z**2).sum(axis=0)

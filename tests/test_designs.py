@@ -223,7 +223,7 @@ def test_stratified_scores_and_their_ties_equal_the_centred_definition(
     masses = np.transpose(
         [reference.stratified_masses(s, sites) for s in labellings_of(n, 75, 99, design)]
     )
-    for pooled in noise(135, d, trials=8).round(1) + sites[:, None]:
+    for pooled in (noise(135, d, trials=8) + sites[:, None]).round(1):
         with jts.formulation(formulation):
             result = jts.permutation_test(
                 KEY, pooled[:n], pooled[n:], statistic, design=design, n_permutations=99

@@ -69,8 +69,9 @@ def test_labellings_overlap_each_other_and_the_observed_one_as_chance_has_it(n, 
         counts = (labels[1:] & others).sum(axis=1)
         jittered = law.cdf(counts) - np.random.default_rng(0).random(4000) * law.pmf(counts)
         assert stats.kstest(jittered, "uniform").pvalue > 0.001
-    together = np.corrcoef(labels[1:].T)[np.triu_indices(n + m, 1)] + 1 / (n + m - 1)
-    assert together.std() * 4000**0.5 == pytest.approx(1, abs=0.03)
+    together = (labels[1:].T @ np.float32(labels[1:]))[np.triu_indices(n + m, 1)]
+    both = stats.binom(4000, math.perm(n, 2) / math.perm(n + m, 2))
+    assert together.std() == pytest.approx(both.std(), rel=0.03)
 
 
 def test_strata_are_relabelled_independently():

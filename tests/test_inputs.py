@@ -487,7 +487,7 @@ CALLS = [
     (lambda part, weights=None: jts.Fuse(part, weights=weights), {"part": jts.ddks}),
     *((kind, {}) for kind in (jts.VDKS, jts.SlicedWasserstein, jts.Energy, jts.MMD, jts.NTK)),
 ]
-LARGE = np.full((300, 2), 7.654321)
+LARGE = np.full((300, 2), -7.654321)
 
 
 @pytest.mark.parametrize(

@@ -158,7 +158,9 @@ class _Simulations(Trials):
         x = self.x
         drawn = jnp.asarray(self.sampler(jax.random.fold_in(self.key, index), len(x)))
         if drawn.size != x.size or len(drawn) != len(x):
-            raise ValueError(f"sampler(key, n) must return shape {x.shape}, not {drawn.shape}.")
+            raise ValueError(
+                f"sampler(key, n) must return the shape of x, {x.shape}, not {drawn.shape}."
+            )
         rows = jnp.where(index == 0, x, drawn.reshape(x.shape).astype(x.dtype))
         return _distance(rows, self.cdf, jnp.isfinite(rows).all(), None)
 

@@ -12,10 +12,11 @@ from jax.sharding import Mesh
 from scipy.special import betaincinv
 
 from jts.analyses.permutation import permutation_test
-from jts.numerics.checks import check_between, check_count
+from jts.numerics.brief import brief
+from jts.numerics.checks import check_count, check_number
 from jts.numerics.frozen import is_traced, static
 from jts.numerics.keys import check_key
-from jts.resampling.designs import Design
+from jts.resampling.designs import Design, check_design
 from jts.resampling.jobs import Schedule, Trials, run
 from jts.resampling.result import WHY_INVALID, Noted, is_concrete, show
 from jts.resampling.statistic import Statistic
@@ -96,7 +97,8 @@ def power(
     check_count("n", n)
     check_count("n_trials", n_trials)
     check_count("n_permutations", n_permutations)
-    check_between("alpha", alpha, 0, 1)
+    check_number("alpha", alpha, 0, 1)
+    check_design(design)
     if not is_traced(alpha) and alpha * (1 + n_permutations) < 1 - 1e-9:
         raise ValueError(
             f"With n_permutations={n_permutations}, no p-value reaches alpha={alpha}. "
@@ -104,7 +106,7 @@ def power(
         )
     problem = as_pytree(problem, "problem", "jts.problems.GVM(), or a function of (key, n)")
     given = check_key(key), problem, as_statistic(statistic), design, alpha, n, n_permutations
-    return run(_Study(*given, schedule=Schedule(n_trials, None, mesh, bool(progress))))
+    return run(_Study(*given, schedule=Schedule(n_trials, None, mesh, progress)))
 
 
 class _Study(Trials):
@@ -160,7 +162,10 @@ def min_sample_size(
     >>> jts.min_sample_size(jax.random.key(0), far, jts.Hotelling(), n_trials=20).n
     5
     """
-    check_between("target", target, alpha, 1)
+    check_number("alpha", alpha, 0, 1)
+    check_number("target", target, alpha, 1)
+    if np.shape(bounds) != (2,):
+        raise TypeError(f"bounds must be the least and the most rows, not {brief(bounds)}.")
     check_count("the lower bound", bounds[0])
     check_count("the upper bound", bounds[1], bounds[0])
     studies: dict[int, PowerResult] = {}

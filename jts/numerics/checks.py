@@ -27,7 +27,22 @@ def check_choice(name: str, value: Any, *choices: Any) -> None:
         raise ValueError(f"{name} must be {' or '.join(map(repr, choices))}, not {brief(value)}.")
 
 
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, numbers.Integral | np.bool_):
+        raise TypeError(f"{name} must be True or False, not {brief(value)}.")
+
+
 def check_between(name: str, value: Any, low: float = 0, high: float = np.inf) -> None:
-    """Requires low < value < high, wherever the value is known."""
-    if not is_traced(value) and not np.all((np.asarray(value) > low) & (np.asarray(value) < high)):
+    """Requires numbers with low < value < high wherever the value is known."""
+    if is_traced(value):
+        return
+    values = np.asarray(value)
+    if values.dtype.kind in "OSUc" or not np.all((values > low) & (values < high)):
         raise ValueError(f"{name} must be above {low} and below {high}, not {brief(value)}.")
+
+
+def check_number(name: str, value: Any, low: float = 0, high: float = np.inf) -> None:
+    """`check_between` for a single number."""
+    if np.size(value) != 1:
+        raise TypeError(f"{name} must be one number, not {brief(value)}.")
+    check_between(name, value, low, high)

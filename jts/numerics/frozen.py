@@ -2,7 +2,8 @@
 
 import copy
 import dataclasses
-from typing import Any, Literal, Self, dataclass_transform
+import inspect
+from typing import Any, ClassVar, Literal, Self, dataclass_transform
 
 import jax
 import numpy as np
@@ -22,8 +23,13 @@ def derived(default: Any = None, *, fixed: bool = False, init: Literal[False] = 
 class Frozen:
     """Each subclass is a frozen dataclass and a pytree, whose leaves are its non-static fields."""
 
+    _has_written_init: ClassVar[bool] = False
+
     def __init_subclass__(cls) -> None:
-        dataclasses.dataclass(frozen=True, eq=False, init="__init__" not in vars(cls))(cls)
+        # A written constructor is inherited, unless there are new fields for it to fill.
+        inherited = cls._has_written_init and not inspect.get_annotations(cls)
+        cls._has_written_init = "__init__" in vars(cls) or inherited
+        dataclasses.dataclass(frozen=True, eq=False, init=not cls._has_written_init)(cls)
         fields = dataclasses.fields(cls)  # type: ignore[arg-type]
         fixed = [field.name for field in fields if field.metadata.get("static")]
         leaves = [field.name for field in fields if field.name not in fixed]

@@ -14,6 +14,11 @@ def matmul(a: Any, b: Any) -> Array:
     return jnp.matmul(a, b, precision=lax.Precision.HIGHEST)
 
 
+def divide(a: Array, b: Any) -> Array:
+    """a / b, correctly rounded. XLA would multiply by a rounded reciprocal if it saw b repeat."""
+    return a / lax.optimization_barrier(jnp.broadcast_to(b, a.shape).astype(float))
+
+
 def two_valued(signs: Array, on_plus: Array, on_minus: Array) -> Array:
     """`on_plus` where the (rows, batch) signs are +1, `on_minus` where -1, and 0 where 0."""
     return signs * jnp.where(signs > 0, on_plus, -on_minus)

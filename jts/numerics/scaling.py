@@ -42,7 +42,7 @@ class Scaler(Frozen):
 
         A constant column gets an infinite unit, so that new values in it become 0 too.
         """
-        origin = middle(rows, count)
+        origin = middle(lax.stop_gradient(rows), count)
         gaps = jnp.abs(spaced(rows, count, MEDIAN_ROWS) - origin).reshape(MEDIAN_ROWS, -1).T
         places = MEDIAN_ROWS - 1 - (gaps > 0).sum(axis=1, keepdims=True) // 4
         quartile = _order_statistic(gaps, places)
@@ -75,7 +75,7 @@ def centre(rows: Array, count: Count) -> Array:
 
 def middle(rows: Array, count: Count) -> Array:
     """Each column's median over a few evenly spaced rows. Padding does not change it."""
-    few = spaced(lax.stop_gradient(rows), count, MEDIAN_ROWS).reshape(MEDIAN_ROWS, -1).T
+    few = spaced(rows, count, MEDIAN_ROWS).reshape(MEDIAN_ROWS, -1).T
     return _order_statistic(few, jnp.full((len(few), 1), MEDIAN_ROWS // 2)).reshape(rows.shape[1:])
 
 
@@ -112,5 +112,5 @@ def leading_subspace(key: Array, rows: Array, width: int, steps: int) -> Array:
 
 
 def _order_statistic(lines: Array, places: Array) -> Array:
-    order, _ = sort_lines(lines)
+    order, _ = sort_lines(lax.stop_gradient(lines))
     return jnp.take_along_axis(lines, jnp.take_along_axis(order, places, axis=1), axis=1)

@@ -1,4 +1,4 @@
-"""The one rule for ties: a score reaches another if it is no more than that one's error below it."""
+"""The one rule for ties: a score reaches another if it is at most that one's error below it."""
 
 from typing import Any
 

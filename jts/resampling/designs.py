@@ -10,6 +10,7 @@ import numpy as np
 from jts.inputs.ids import number_ids
 from jts.inputs.partners import check_partners
 from jts.inputs.samples import Sample
+from jts.numerics.brief import brief
 from jts.numerics.frozen import Frozen, is_traced, static
 from jts.numerics.ranks import dense_ids
 from jts.resampling.cluster_sizes import ClusterSizes
@@ -102,8 +103,6 @@ class Strata(_Identified):
     9
     """
 
-    __init__ = _Identified.__init__
-
     def group(self, n: int, m: int) -> Grouping:
         strata = self._pooled_ids(n, m)
         if not is_traced(self) and not np.isin(self.x_ids, self.y_ids).any():
@@ -170,6 +169,13 @@ class Clusters(_Identified):
             return ()
         warning = "Unless their sizes differ by chance alone, the p-value may be too small."
         return (f"{sizes.describe()}. {warning} {EVEN_OUT}",)
+
+
+def check_design(design: Any) -> None:
+    if design is not None and not isinstance(design, Design):
+        raise TypeError(
+            f"design must be Paired(), Strata(...) or Clusters(...), not {brief(design)}."
+        )
 
 
 def _observed(n: int, m: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """The engine: it shuffles the pool, sets the statistic up, and measures labellings in batches."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import jax
@@ -22,13 +23,14 @@ from jts.resampling.designs import MAX_PERMUTATIONS, Design
 from jts.resampling.hold_out import hold_out
 from jts.resampling.jobs import Job, Schedule
 from jts.resampling.labellings import Labellings
-from jts.resampling.padding import ENUMERATED_CAPACITIES, capacity_for
+from jts.resampling.padding import capacity_for
 from jts.resampling.plan import Plan, plan_test
 from jts.resampling.pool import Pool
 from jts.resampling.sampler import Grouping, Sampler, shuffled_rows
 from jts.resampling.statistic import Statistic, bind, learn, measure, set_up
 
 MAX_KEPT_NUMBERS = 2**28  # over all labellings
+LEAST_SLOTS = 1024  # for enumerated splits, so that one program serves any number up to this
 PILOT_LABELLINGS = 128  # they give a standard deviation to within 6%
 PROBE_BATCH = 2**16  # so large that, in a trace, the arrays that grow with it dwarf the others
 
@@ -145,10 +147,10 @@ def relabelling(
     check_count("n_permutations", n_permutations, most=MAX_PERMUTATIONS)
     plan, splits = plan_test(check_key(key), samples, statistic, design, n_permutations, least_rows)
     total, used = splits or int(n_permutations) + 1, None
+    schedule = Schedule(total, batch_size, mesh, progress)
     if splits is not None and plan.grouping.real is not None and not progress:
-        total = min(int(n_permutations), max(ENUMERATED_CAPACITIES[-1], capacity_for(splits)))
-        used = np.int32(splits)
-    schedule = Schedule(total, batch_size, mesh, bool(progress))
+        total = min(int(n_permutations), capacity_for(max(splits, LEAST_SLOTS)))
+        schedule, used = replace(schedule, total=total), np.int32(splits)
     reduce = reduce if isinstance(reduce, jax.tree_util.Partial) else jax.tree_util.Partial(reduce)
     return Relabelling(plan, reduce, splits is not None, schedule=schedule, used=used)
 

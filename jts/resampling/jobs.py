@@ -13,7 +13,7 @@ from jax import Array
 from jax.sharding import Mesh
 from tqdm.auto import tqdm
 
-from jts.numerics.checks import check_count
+from jts.numerics.checks import check_count, check_flag
 from jts.numerics.frozen import Frozen, static
 from jts.numerics.memory import SEPARATE, batch_size, working_bytes
 from jts.numerics.mesh import check_mesh, spread
@@ -37,6 +37,7 @@ class Schedule:
         if self.batch_size is not None:
             check_count("batch_size", self.batch_size)
         check_mesh(self.mesh)
+        check_flag("progress", self.progress)
 
     @property
     def devices(self) -> int:
@@ -143,18 +144,15 @@ class _Shared(Frozen):
 def _run_in_steps(job: Job) -> Any:
     """Python sees Ctrl-C only between compiled calls, so this makes one for each batch."""
     shared = _start(job)
-    total = job.schedule.total if job.used is None else int(job.used)
-    length = min(job.schedule.total, job.schedule.devices * _step_size(job, shared).size)
+    total = job.schedule.total
+    length = min(total, job.schedule.devices * _step_size(job, shared).size)
     steps = []
     with tqdm(total=total) as bar:
         for first in range(0, total, length):
             steps.append(jax.device_get(_step(job, shared, np.int32(first), length=length)))
             bar.update(min(length, total - first))
-
-    def joined(*parts: np.ndarray) -> np.ndarray:
-        return np.resize(np.concatenate(parts), (job.schedule.total, *parts[0].shape[1:]))
-
-    return _conclude(job, shared, jax.tree.map(joined, *steps))
+    values = jax.tree.map(lambda *parts: np.concatenate(parts)[:total], *steps)
+    return _conclude(job, shared, values)
 
 
 @compiled

@@ -11,13 +11,14 @@ from jts.numerics.tiles import Count, present
 
 # 65,024 stays below 2^16, past which counts and gaps need wider integers.
 CAPACITIES = (128, 384, 1024, 2048, 4096, 8192, 16384, 32768, 65024, 131072)
-ENUMERATED_CAPACITIES = (128, 1024)  # more than 128 rows have few splits only at 1 row against many
+# One row against many has so few splits that they are enumerated, by programs of their own.
+LONE_CAPACITIES = (128, 1024)
 STEPS_PER_DOUBLING = 8  # beyond the last capacity, where running takes longer than compiling
 
 
-def capacity_for(rows: int, enumerated: bool = False) -> int:
-    """The least capacity that holds these rows."""
-    for capacity in ENUMERATED_CAPACITIES * enumerated + CAPACITIES:
+def capacity_for(rows: int, lone: bool = False) -> int:
+    """The least capacity that holds these rows. `lone` says that one sample is a single row."""
+    for capacity in LONE_CAPACITIES * lone + CAPACITIES:
         if rows <= capacity:
             return capacity
     step = 2 ** (rows.bit_length() - 1) // STEPS_PER_DOUBLING

@@ -12,10 +12,9 @@ from jax import Array
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import Sample
 from jts.numerics.bijection import ROUNDS, SMALL_GRID_ROUNDS
-from jts.numerics.brief import brief
 from jts.numerics.frozen import Frozen, static
 from jts.numerics.programs import is_plain_call
-from jts.resampling.designs import Design
+from jts.resampling.designs import Design, check_design
 from jts.resampling.hold_out import Split
 from jts.resampling.labellings import Labellings
 from jts.resampling.padding import CAPACITIES, capacity_for, pad_rows
@@ -53,11 +52,8 @@ def plan_test(
 
     Tests that give one `least_rows`, which is at least their own, share a capacity.
     """
+    check_design(design)
     design = Design() if design is None else design
-    if not isinstance(design, Design):
-        raise TypeError(
-            f"design must be Paired(), Strata(...) or Clusters(...), not {brief(design)}."
-        )
     (n, m), x = map(len, samples), samples[0]
     grouping, valid = design.group(n, m), design.check(*samples)
     layout = Layout(n, m, x.row_shape, grouping.paired, design.fixed_sizes)
@@ -71,9 +67,7 @@ def plan_test(
     plain = is_plain_call(key, [sample.blocks for sample in samples], statistic, design)
     padded = statistic.padding == "always" or (plain and statistic.padding == "plain calls")
     if padded:
-        # A statistic whose value follows the capacity must get the same one in every call.
-        fewer = splits is not None and statistic.padding != "always"
-        layout = replace(layout, padding=capacity_for(rows, fewer) - n - m)
+        layout = replace(layout, padding=capacity_for(rows, lone=min(n, m) == 1) - n - m)
         grouping = _pad(grouping, layout).updated(real=np.int32(n + m))
     statistic = bind(statistic, layout)
 

@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jts.numerics.device import default_float
+from jts.numerics.products import divide
 from jts.numerics.ties import reaches
 from jts.numerics.tiles import Count, present
 from jts.resampling.engine import Measured
@@ -76,8 +77,7 @@ def step_down(ranked: Array, errors: Array, used: Count) -> Array:
 def share(count: Array, total: Count) -> Array:
     """count / total, never rounded up: float32 would put 1/20 above 0.05, and fail `p <= 0.05`."""
     count, total = count.astype(jnp.int32), jnp.asarray(total, jnp.int32)
-    # Held apart, XLA cannot turn the division into a product with a rounded reciprocal.
-    rounded = count / lax.optimization_barrier(jnp.broadcast_to(total, count.shape).astype(float))
+    rounded = divide(count, total)
     if default_float() != jnp.float32:
         return rounded
     # rounded = digits / 2^shift. Its excess over the true share is small, so int32 may wrap.

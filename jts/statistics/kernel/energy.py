@@ -3,6 +3,7 @@
 import jax.numpy as jnp
 from jax import Array
 
+from jts.numerics.checks import check_flag
 from jts.numerics.distances import euclidean, root
 from jts.numerics.frozen import static
 from jts.numerics.products import matmul
@@ -27,6 +28,10 @@ class Energy(KernelStatistic):
     """
 
     unbiased: bool = static(default=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_flag("unbiased", self.unbiased)
 
     def kernel(self, state: KernelState, a: Array, b: Array) -> Array:
         # |a| + |b| - |a - b|: the lengths cancel in the form, and make the matrix positive

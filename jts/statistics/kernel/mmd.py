@@ -7,7 +7,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jts.numerics.checks import check_between, check_choice
+from jts.numerics.checks import check_between, check_choice, check_number
 from jts.numerics.distances import distance_quantiles, euclidean, manhattan, squared_distances
 from jts.numerics.frozen import derived, static
 from jts.numerics.tiles import Count, present
@@ -70,6 +70,8 @@ class MMD(KernelStatistic):
 
     def bind(self, layout: Layout) -> Statistic:
         layout.require_rows(self, 2)
+        if self.bandwidth is not None:  # several may be given, but only to be mapped over
+            check_number("bandwidth", self.bandwidth)
         return super().bind(layout)
 
     def settings(self, points: Points, count: Count) -> Array:

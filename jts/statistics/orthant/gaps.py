@@ -16,7 +16,7 @@ from jax import Array
 
 from jts.numerics.device import default_float
 from jts.numerics.frozen import derived
-from jts.numerics.products import matmul
+from jts.numerics.products import divide, matmul
 from jts.numerics.ties import rounding_error
 from jts.numerics.tiles import Count
 from jts.resampling.labellings import Labellings
@@ -121,7 +121,7 @@ class Gauge(NamedTuple):
     def value(self, numerator: Gap, terms: int = 1) -> Array:
         """The mean of `terms` gaps whose numerators sum to `numerator`."""
         n = self.n.astype(default_float())
-        return jnp.minimum(numerator.to_float() / (terms * n * (self.total - n)), 1)
+        return jnp.minimum(divide(numerator.to_float(), terms * n * (self.total - n)), 1)
 
 
 def counted_columns(labellings: Labellings) -> Array:

@@ -7,7 +7,6 @@ of a subset. A subset is a tuple of d flags, and lists of counts follow `subsets
 import itertools
 from collections.abc import Callable
 from functools import reduce
-from typing import Any
 
 import jax.numpy as jnp
 from jax import Array, lax

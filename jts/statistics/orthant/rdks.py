@@ -7,6 +7,8 @@ from jts.numerics.scaling import centre
 from jts.resampling.pool import Pool
 from jts.statistics.orthant.lines import LargestKS
 
+SIDE = 2.0**52  # of the cube. At 1, the squares of the bulk would vanish beside a row of 1e30
+
 
 class RDKS(LargestKS):
     """The largest KS statistic between the samples' distances to a corner of the pooled box.
@@ -29,9 +31,9 @@ class RDKS(LargestKS):
         columns = centre(pool.rows, pool.count)
         low, high = columns.min(axis=0), columns.max(axis=0)
         span = jnp.where(high > low, high - low, 1)
-        unit = columns / span
-        to_lowest = (unit * (unit - 2 * low / span)).sum(axis=1)
-        return jnp.vstack([to_lowest, to_lowest - 2 * unit.T])
+        places, corner = columns / span * SIDE, low / span * SIDE
+        to_lowest = (places * (places - 2 * corner)).sum(axis=1)
+        return jnp.vstack([to_lowest, to_lowest - 2 * SIDE * places.T])
 
 
 rdks = RDKS()

@@ -6,7 +6,7 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jts.inputs.samples import SampleLike
-from jts.numerics.checks import check_between
+from jts.numerics.checks import check_number
 from jts.numerics.products import matmul
 from jts.numerics.scaling import standardise
 from jts.numerics.tiles import PRODUCT_ROWS, map_tiles, sum_over_rows, tile_rows
@@ -30,7 +30,7 @@ def soft_ddks(x: SampleLike, y: SampleLike, temperature: ArrayLike = 0.2) -> Arr
     >>> bool(jax.grad(lambda shift: jts.soft_ddks(x, x + shift))(1.0) > 0)
     True
     """
-    check_between("temperature", temperature)
+    check_number("temperature", temperature)
     return _SoftDDKS(temperature)(x, y)
 
 
