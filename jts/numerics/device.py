@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
+from psutil import virtual_memory
 
 from jts.numerics.checks import check_choice
 from jts.numerics.frozen import is_traced
@@ -68,6 +69,18 @@ def memory_budget() -> int:
     """Bytes that one batch of labellings or trials may take."""
     limit = (current_device().memory_stats() or {}).get("bytes_limit")
     return limit // 8 if limit else CPU_BUDGET
+
+
+def check_memory(needed: int) -> None:
+    """Refuses a call whose temporaries cannot fit, before the system would kill the process."""
+    if needed <= CPU_BUDGET:
+        return
+    free = (current_device().memory_stats() or {}).get("bytes_limit") or virtual_memory().available
+    if needed > free:
+        raise ValueError(
+            f"This call needs {needed / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB are free. "
+            "Use fewer rows, columns or permutations, or a smaller batch_size."
+        )
 
 
 def default_float() -> np.dtype:

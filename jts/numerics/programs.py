@@ -12,11 +12,12 @@ import jax
 import numpy as np
 from jax import Array
 
+from jts.numerics.device import check_memory
 from jts.numerics.frozen import is_traced
 
 KEPT_PROGRAMS = 32
-# A test is hundreds of small kernels. XLA's older CPU emitters compile them in 60% of the time,
-# and they run no slower. Only the outermost jit may say so, and later versions have dropped them.
+# A test is hundreds of small kernels, which XLA's older CPU emitters compile in 60% of the time.
+# Only the outermost jit may ask for them, and later versions have dropped them.
 QUICK_COMPILATION = (
     {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
 )
@@ -32,10 +33,8 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         leaves, structure = jax.tree.flatten(args)
         shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
-        program = _program(
-            function, tuple(kwargs.items()), is_plain_call(leaves), structure, shapes
-        )
-        return program(*args)
+        settings, outermost = tuple(kwargs.items()), is_plain_call(leaves)
+        return _program(function, settings, outermost, structure, shapes)(*args)
 
     return call
 
@@ -43,10 +42,21 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
 @lru_cache(KEPT_PROGRAMS)
 def _program(
     function: Callable[..., Any], settings: tuple[Any, ...], outermost: bool, *signature: Any
-) -> Any:
+) -> Callable[..., Any]:
     # JAX holds its caches for this new object only as long as the store holds the object.
     own = wraps(function)(partial(function, **dict(settings)))
-    return jax.jit(own, compiler_options=QUICK_COMPILATION if outermost else None)
+    if not outermost:
+        return jax.jit(own)
+    program, needs = jax.jit(own, compiler_options=QUICK_COMPILATION), []
+
+    def if_it_fits(*args: Any) -> Any:
+        if not needs:
+            memory: Any = program.lower(*args).compile().memory_analysis()
+            needs.append(memory.temp_size_in_bytes + memory.output_size_in_bytes)
+        check_memory(needs[0])
+        return program(*args)
+
+    return if_it_fits
 
 
 def is_plain_call(*arguments: Any) -> bool:

@@ -131,7 +131,9 @@ def sum_over_rows(
 
 def sum_over_range(term: Callable[[Array], Any], length: Count) -> Any:
     """term(0) + ... + term(length - 1), for pytrees. Its gradient keeps one term at a time."""
-    term = jax.jit(jax.checkpoint(term, prevent_cse=False))  # the jit has it traced once
+    if isinstance(length, int):  # a loop of unknown length has no gradient
+        term = jax.checkpoint(term, prevent_cse=False)
+    term = jax.jit(term)  # so that it is traced once
     zeros = jax.tree.map(jnp.zeros_like, jax.eval_shape(term, jnp.int32(0)))
     return lax.fori_loop(
         0, length, lambda i, sums: jax.tree.map(jnp.add, sums, term(jnp.int32(i))), zeros

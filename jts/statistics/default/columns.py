@@ -26,7 +26,7 @@ from jts.resampling.pool import Pool
 READS = ("table ranks", "table values", "table gaps")
 SLOTS = 8
 SHIFT, SPREAD, VALUE, TIES, GAPS = 0, 1, 5, 6, 7
-NORMAL_DECILE_RANGE = 2.56
+BULK_ROWS, NORMAL_DECILE_RANGE = 2048, 2.56
 LINEAR_REACH = 3  # standard deviations, past which a value grows as its logarithm
 EXPLAINED = 1e-3  # a slot with less than this share of its variance left fades away
 
@@ -59,15 +59,7 @@ class Columns(Frozen):
         ties = tie_sizes(ranks, pool.count)
         n_gaps = jnp.where(gaps, ties, 0).max(axis=0).astype(dtype)
         n_numbers = jnp.maximum(pool.count - n_gaps, 1)
-        below = (ranks - n_gaps) / n_numbers
-        low, middle, high, highest = (
-            jnp.where(~gaps & (below <= share), values, jnp.finfo(dtype).min / 4).max(axis=0)
-            for share in (0.1, 0.5, 0.9, 1)
-        )
-        span = highest - jnp.where(gaps, highest, values).min(axis=0)
-        unit = jnp.where(
-            high > low, (high - low) / NORMAL_DECILE_RANGE, jnp.where(span > 0, span, 1)
-        )
+        middle, unit = _bulk(((ranks - n_gaps) / n_numbers)[:BULK_ROWS], values[:BULK_ROWS])
         if categories:
             ranks = ranks.at[:, categories].set(_level_numbers(ranks[:, categories]))
         cells, blank = Cells(ranks, ties, values, gaps), jnp.zeros((SLOTS, d), dtype)
@@ -126,6 +118,16 @@ class Columns(Frozen):
         """The (rows, SLOTS, columns) basis."""
         centred = self._slots(cells) - self.means
         return sum((centred[:, k, None] * self.whitening[k] for k in range(SLOTS)), jnp.zeros(()))
+
+
+def _bulk(below: Array, values: Array) -> tuple[Array, Array]:
+    """Each column's median and about its bulk's sd, from the share of its numbers below each."""
+    shares = np.array([0.1, 0.5, 0.9], np.float32)[:, None, None]
+    lowest = jnp.finfo(values.dtype).min / 4
+    low, middle, high = jnp.where((below >= 0) & (below <= shares), values, lowest).max(axis=1)
+    # If nearly all are equal, the view's own unit is that of the others.
+    unit = jnp.where((high > low) & (low > lowest), (high - low) / NORMAL_DECILE_RANGE, 1)
+    return jnp.where(middle > lowest, middle, 0), unit
 
 
 def normal_scores(uniform: Array) -> Array:
