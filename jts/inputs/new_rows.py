@@ -2,7 +2,7 @@
 
 from typing import Any
 
-import jax.numpy as jnp
+import jax
 import numpy as np
 from jax import Array
 
@@ -45,7 +45,8 @@ def read_new_rows(header: Sample, rows: Any, offset: Any = None, unit: Any = Non
             values = values if is_traced(values) else clip_to(values, default_float())
         elif offset is not None:
             values = values - offset
-        return jnp.asarray(values.astype(default_float()).reshape(len(sample), *header.row_shape))
+        values = values.astype(default_float()).reshape(len(sample), *header.row_shape)
+    return jax.device_put(values)  # jnp.asarray would compile for each number of rows
 
 
 def _as_trained(header: Sample, sample: Sample, piece: Piece, column: int) -> np.ndarray:
