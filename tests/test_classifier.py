@@ -1,6 +1,7 @@
 """The classifier test: its training against NumPy, its level, its power and its witness."""
 
 import itertools
+import pickle
 from dataclasses import replace
 from functools import partial
 
@@ -11,18 +12,24 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
+from compilations import compilations
+from designed import close_pairs, confounded_sites
 from scipy import special
 from support import KEY, holds_level, normal_pair
 
 import jts
+from jts.inputs.samples import read_samples
 from jts.numerics.keys import split_key
 from jts.resampling.hold_out import hold_out
-from jts.resampling.labellings import Grouping
-from jts.statistics.neural.features import ColumnScaler
+from jts.resampling.labellings import Labellings
+from jts.resampling.plan import plan_test
+from jts.statistics.neural.features import Bounded
+from jts.statistics.neural.folds import Folds
 from jts.statistics.neural.networks import symmetric_network
 from jts.statistics.neural.screen import relevance
 
-N, M, LEVEL_TRIALS, LEVEL_CASES = 15, 135, 200, 4
+N, M = 15, 135  # just above a capacity, so that most of the pool is padding
+LEVEL_TRIALS, LEVEL_CASES = 200, 6
 BRIEF = jts.Classifier(epochs=12, learning_rate=0.05)
 LINEAR = (lambda key, rows: jnp.zeros(rows.shape[1], rows.dtype), lambda slope, rows: rows @ slope)
 
@@ -40,9 +47,9 @@ def null_pvalues(draw, n, m, classifier=BRIEF, design=None):
 
 def held_out(n, m, classifier):
     """The pooled indices of the tested rows of x, and of y."""
-    spent = classifier.training_rows(jts.Layout(n, m, ()))
-    split = jax.jit(lambda key: hold_out(key, Grouping(np.arange(n + m) < n), n, spent)[1])
-    kept = np.asarray(split(split_key(KEY)["hold out"]))
+    plan, _ = plan_test(KEY, read_samples({"x": np.zeros(n), "y": np.zeros(m)}), classifier)
+    part = jax.jit(hold_out)(split_key(KEY)["hold out"], plan.grouping, plan.split)[1]
+    kept = np.asarray(part.rows)[: int(part.grouping.count)]
     return kept[kept < n], kept[kept >= n]
 
 
@@ -105,7 +112,8 @@ def test_screen_matches_a_list_of_products(d, degree):
     prior = 1 / np.bincount(lengths)[lengths]
     posterior = prior * np.exp(gaps**2 / values.var(axis=1) / (1 / 25 + 1 / 35) / 2)
     expected = np.bincount([each[0] for each in products], posterior / posterior.sum())
-    shares, _ = jax.jit(relevance)(np.vstack([x, y]), np.arange(60) < 25)
+    masses = np.repeat(np.float32([1 / 25, -1 / 35, 0]), [25, 35, 9])
+    shares, _ = jax.jit(relevance)(np.vstack([x, y, x[:9]]), masses, 60)
     np.testing.assert_allclose(shares, expected, rtol=2e-3)
 
 
@@ -133,6 +141,52 @@ def test_level_with_clusters_of_unequal_sizes():
     assert holds_level(pvalues, LEVEL_CASES)
 
 
+def test_strata_hold_the_level_and_hide_neither_direction():
+    def pvalue(shift, seed):
+        x, y, design = confounded_sites(190, shift, 3, seed)
+        return run(jax.random.key(seed), x, y, design=design).pvalue
+
+    assert holds_level(np.array([pvalue(0, seed) for seed in range(LEVEL_TRIALS)]), LEVEL_CASES)
+    for shift in (0.5, -0.5):  # the best linear test has z = 4.3 on the held-out rows
+        assert sum(pvalue(shift, seed) <= 0.05 for seed in range(20)) >= 14
+
+
+def test_close_pairs_hold_the_level_and_show_a_tiny_shift():
+    def pvalue(shift, seed):
+        pairs = close_pairs(190, shift, 3, seed)
+        return run(jax.random.key(seed), *pairs, design=jts.Paired()).pvalue
+
+    assert holds_level(np.array([pvalue(0, seed) for seed in range(LEVEL_TRIALS)]), LEVEL_CASES)
+    assert sum(pvalue(0.4, seed) <= 0.05 for seed in range(20)) >= 14  # at best, z = 6
+
+
+def test_one_program_serves_a_capacity_and_agrees_with_jit():
+    run(KEY, *normal_pair(N, M, 3))
+    with compilations() as programs:
+        results = [run(KEY, *normal_pair(n, m, 3)) for n, m in ((64, 65), (4, 380), (200, 90))]
+    assert not programs and np.isfinite([result.pvalue for result in results]).all()
+    traced = jax.jit(partial(run, KEY))
+    for offset in (0, 5, -1e4):
+        x, y = (rows + np.float32(offset) for rows in normal_pair(N, M, 3, seed=1))
+        found, plain = traced(x, y), run(KEY, x, y)
+        np.testing.assert_allclose(found.null_distribution, plain.null_distribution, atol=1e-7)
+        assert found.pvalue == plain.pvalue
+
+
+def test_no_member_trains_on_its_fold_and_no_fold_holds_padding():
+    labels = np.arange(64) < 12
+    observed = Labellings(labels[:, None], np.array([12]), real=np.int32(38))
+    folds = jax.jit(Folds.of, static_argnums=1)(observed, 4)
+    rows, shares = (
+        np.asarray(folds.rows),
+        np.asarray(jax.jit(Folds.training_shares)(folds, observed)),
+    )
+    assert folds.count == 9 and rows.max() < 38 and len(np.unique(rows[:, :9])) == 36
+    assert (abs(labels[rows[:, :9]].sum(axis=1) - 3) <= 1).all()
+    for own, share in zip(rows, shares.T, strict=True):
+        assert set(np.flatnonzero(share == 0)) == set(own[:9])
+
+
 def test_default_finds_a_three_way_interaction(optimised):
     # The power is near 0.85. One plain network has 0.2, and would pass once in a million runs.
     study = partial(jts.power, problem=jts.problems.HDGM(d=10), n=1000, n_trials=30)
@@ -150,7 +204,7 @@ def test_units_and_offsets_change_nothing():
 def test_vast_outliers_leave_the_bulk_its_spread():
     rows = normal_pair(200, 1, 1)[0]
     rows[:10] = 1e30
-    scaled = jax.jit(lambda rows: ColumnScaler.fit(rows)(rows))(rows)
+    scaled = jax.jit(lambda rows: Bounded.fit(rows, 200)(rows))(rows)
     assert 0.2 < np.std(np.asarray(scaled)[10:]) < 1
 
 
@@ -167,6 +221,7 @@ def test_outliers_and_constant_columns_do_no_harm():
 def test_a_diverged_fit_has_no_pvalue(rate):
     result = run(KEY, *normal_pair(N, M, 3, shift=4), replace(BRIEF, learning_rate=rate))
     assert np.isnan(result.pvalue) and np.isnan(result.statistic)
+    assert "Training diverged" in result.notes[0]
 
 
 def test_tested_rows_do_not_shape_the_witness():
@@ -195,6 +250,21 @@ def test_witness_scores_frames_in_their_own_units():
     assert np.asarray(witness(new))[0] == scores[0]
     with pytest.raises(ValueError, match=r"Missing: \['mass'\]"):
         witness(new[["time"]])
+
+
+def test_a_witness_reads_categories_and_gaps_at_any_size_and_pickles():
+    def frame(rows, kinds):
+        mass = np.where(np.arange(rows) % 5, np.arange(rows) % 7 * 1e-60, np.nan)
+        return pd.DataFrame({"kind": np.resize(kinds, rows), "mass": mass})
+
+    classifier = pickle.loads(pickle.dumps(BRIEF))
+    witness = classifier.fit(KEY, frame(60, ["a", "a", "c"]), frame(60, ["b", "b", "c"]))
+    scores = np.asarray(witness(frame(9, ["a", "b"])))
+    assert (scores[::2] > 0.3).all() and (scores[1::2] < -0.3).all() and not witness.notes
+    with compilations() as programs:
+        fewer = pickle.loads(pickle.dumps(witness))(frame(7, ["a", "b"]))
+    assert classifier == BRIEF and not programs
+    np.testing.assert_array_equal(fewer, scores[:7])
 
 
 def test_curves_end_at_the_test():
@@ -226,14 +296,17 @@ def test_curves_end_at_the_test():
         rtol=1e-4,
     )
     assert curves.train_loss[-1] < curves.train_loss[0]
-    assert np.isnan(everything(100.0)[0].pvalue[-1])
+    diverged = everything(100.0)[0]
+    assert np.isnan(diverged.pvalue[-1]) and "standardise=True" in diverged.notes[0]
+    assert not curves.notes
 
 
 def test_own_convolutional_network_on_images():
     class Stripes(nn.Module):
         @nn.compact
-        def __call__(self, images):
-            return nn.Dense(1)(nn.relu(nn.Conv(4, (2, 2))(images)).mean(axis=(1, 2)))
+        def __call__(self, images, train):
+            units = nn.BatchNorm(not train, momentum=0.5)(nn.relu(nn.Conv(4, (2, 2))(images)))
+            return nn.Dense(1)(nn.Dropout(0.1)(units, not train).mean(axis=(1, 2)))
 
     x, y = np.random.default_rng(0).integers(256, size=(2, 60, 6, 6, 1), dtype=np.uint8)
     y[:, :, 1::2] = y[:, :, ::2]  # each pixel keeps its law
@@ -254,6 +327,7 @@ def test_odd_shapes_trace(x_shape, y_shape):
     [
         (lambda: jts.Classifier(loss="hinge"), "loss must be 'squared' or 'logit'"),
         (lambda: jts.Classifier(nn.Dense), "network must be an instance"),
+        (lambda: jts.Classifier(np.eye(99)), r"not an array of shape \(99, 99\)\.$"),
         (lambda: jts.Classifier(optimiser="adam"), "optimiser must be like"),
         (lambda: jts.Classifier(optimiser=optax.sgd(1), learning_rate=1), "already built"),
         (lambda: jts.Classifier(penalties=(0, -1)), "penalties must be"),

@@ -11,8 +11,8 @@ from scipy import linalg
 from support import KEY, normal_pair
 
 from jts import ntk
+from jts.numerics import memory
 from jts.statistics.neural.networks import symmetric_network
-from jts.statistics.ntk import kernels
 
 RNG = partial(np.random.default_rng, 0)
 X, Y = normal_pair(7, 12, 3, shift=0.7)
@@ -37,7 +37,7 @@ def test_empirical_kernel_is_the_product_of_jacobians(monkeypatch):
     def apply(params, rows):
         return jnp.tanh(rows @ params[0]) @ params[1]
 
-    monkeypatch.setattr(kernels, "memory_budget", lambda: 5 * 4 * 80)  # blocks of at most 5 rows
+    monkeypatch.setattr(memory, "memory_budget", lambda: 5 * 4 * 80)  # blocks of at most 5 rows
     kernel = ntk.empirical_kernel(apply, (inner, outer), X, Y[:11])
     np.testing.assert_allclose(kernel, jacobian(X) @ jacobian(Y[:11]).T, rtol=1e-4, atol=1e-5)
 
@@ -104,6 +104,10 @@ def test_detection_time_is_the_root(flow):
     thresholds = np.array([1e-6, 0.1, 1.0, 1.9])
     times = flow.detection_time(thresholds)
     np.testing.assert_allclose(flow.statistic(times), thresholds, rtol=1e-4)
+
+
+def test_an_overflowing_kernel_is_noted(flow):
+    assert not flow.notes and "standardise" in ntk.dynamics(1e30 * X, 1e30 * Y).notes[0]
 
 
 def test_rows_in_both_samples_are_never_told_apart():

@@ -1,5 +1,8 @@
-"""The training loop against plain NumPy, and the MLP's dropout and batch norm."""
+"""The training loop against plain NumPy, the MLP, and each kind of network."""
 
+import pickle
+
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -7,6 +10,7 @@ import optax
 import pytest
 from support import KEY
 
+from jts.statistics.neural import adapter
 from jts.statistics.neural.mlp import MLP, drop_units
 from jts.statistics.neural.training import train
 
@@ -56,6 +60,27 @@ def test_an_epoch_visits_every_row_with_its_weight_in_a_fresh_order():
     fit = train(KEY, loss, optax.sgd(0.0), 0.0, jnp.arange(12), epochs=3, batch_size=4, **options)
     np.testing.assert_allclose(fit.state[0], 9 * weights / weights.sum(), rtol=1e-5)
     assert len(np.unique(fit.observed, axis=0)) == 3
+
+
+@pytest.mark.parametrize(
+    "batches", [{"batch_size": 16}, {"batch_size": 5, "step_rows": 12}], ids=["one", "several"]
+)
+def test_padding_is_never_read_and_a_step_may_span_batches(batches):
+    def padded(values):
+        return np.concatenate([values, np.full_like(values, np.nan)])
+
+    @jax.jit
+    def descend(count, epochs):
+        rows, start = (padded(INPUTS), padded(TARGETS)), jnp.zeros(3, jnp.float32)
+        options = {"count": count, "stop_after": epochs, "weights": padded(np.arange(12.0))}
+        return train(
+            KEY, squared_error, optax.sgd(0.1), start, rows, epochs=9, **options, **batches
+        )
+
+    slopes, shares = np.zeros(3), np.arange(12) / 66
+    for _ in range(5):
+        slopes = slopes - 0.2 * INPUTS.T @ (shares * (INPUTS @ slopes - TARGETS))
+    np.testing.assert_allclose(descend(12, 5).params, slopes, rtol=1e-4)
 
 
 def test_batch_size_follows_its_stages():
@@ -116,3 +141,37 @@ def test_mlp_matches_numpy():
     np.testing.assert_allclose(outputs, normed @ variables["params"]["output"]["kernel"], atol=1e-5)
     moments = updated["batch_stats"]["BatchNorm_0"]
     np.testing.assert_allclose(moments["mean"], 0.1 * hidden.mean(axis=0), atol=1e-6)
+
+
+class Noisy(nn.Module):
+    @nn.compact
+    def __call__(self, rows, deterministic):
+        return nn.Dropout(0.5)(nn.BatchNorm(momentum=0.9)(rows, deterministic), deterministic)
+
+
+def noisy_nnx():
+    try:
+        from flax import nnx
+    except Exception:  # what it raises depends on the version of JAX
+        pytest.skip("flax.nnx does not import")
+    rngs = nnx.Rngs(0)
+    return nnx.Sequential(nnx.BatchNorm(3, momentum=0.9, rngs=rngs), nnx.Dropout(0.5, rngs=rngs))
+
+
+@pytest.mark.parametrize("make", [Noisy, noisy_nnx])
+def test_modules_drop_units_and_track_moments_only_in_training(make):
+    network = pickle.loads(pickle.dumps(adapter.checked_network("network", make())))
+    assert network == adapter.checked_network("network", make())
+
+    @jax.jit
+    def outputs(key):
+        params, state = adapter.initialise(network, KEY, INPUTS)
+        trained, state = adapter.run(network, params, state, INPUTS, key)
+        return trained, adapter.run(network, params, state, INPUTS)[0]
+
+    (trained, tested), (again, _) = (jax.device_get(outputs(k)) for k in jax.random.split(KEY))
+    mean, variance, kept = INPUTS.mean(axis=0), INPUTS.var(axis=0), trained != 0
+    assert 0.2 < kept.mean() < 0.8 and (kept != (again != 0)).any()
+    np.testing.assert_allclose(trained, 2 * kept * (INPUTS - mean) / variance**0.5, rtol=1e-3)
+    expected = (INPUTS - 0.1 * mean) / np.sqrt(0.9 + 0.1 * variance)
+    np.testing.assert_allclose(tested, expected, rtol=1e-3)

@@ -1,5 +1,6 @@
 """Fitted VAEs and both forms of the test. Compiling dominates, so tests share their shapes."""
 
+import pickle
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,11 +10,16 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
+from compilations import compilations
+from designed import close_pairs, confounded_sites
 from support import KEY, holds_level, normal_pair
 
 import jts
 from jts.inputs.samples import read_samples
-from jts.resampling.engine import plan_test, run_test
+from jts.numerics import memory
+from jts.resampling import jobs
+from jts.resampling.engine import relabelling
+from jts.resampling.reductions import count
 from jts.vae import MLP, VAE, VAEDivergence, divergence_samples, fit
 
 LINEAR = VAE(latent_size=2, encoder=MLP(()), decoder=MLP(()), epochs=3)
@@ -43,6 +49,27 @@ def test_a_sample_is_at_zero_from_itself():
     for x in (X, np.round(X), 0 * X):
         result = default(x, x[::-1])
         assert result.statistic == 0 and result.pvalue == 1
+
+
+def test_one_program_serves_a_capacity_and_the_settings_pickle():
+    expected, statistic = default(X, Y), pickle.loads(pickle.dumps(VAEDivergence()))
+    with compilations() as programs:
+        results = [run(X[:n], Y[:m], statistic) for n, m in ((60, 60), (5, 33), (41, 2))]
+    assert not programs and results[0].statistic == expected.statistic
+    assert np.isfinite([result.null_distribution for result in results]).all()
+
+
+def test_strata_hide_neither_direction():
+    for shift in (0.5, -0.5):
+        studies = (confounded_sites(190, shift, 2, seed) for seed in range(20))
+        results = [run(x, y, VAEDivergence(), design=design) for x, y, design in studies]
+        assert sum(result.pvalue <= 0.05 for result in results) >= 14
+
+
+def test_close_pairs_show_a_tiny_shift():
+    studies = (close_pairs(60, 0.6, 2, seed) for seed in range(20))
+    results = [run(x, y, VAEDivergence(), design=jts.Paired()) for x, y in studies]
+    assert sum(result.pvalue <= 0.05 for result in results) >= 14
 
 
 def test_the_distance_grows_with_the_shift():
@@ -85,8 +112,6 @@ def test_the_default_holds_its_level_on_clusters_of_unequal_size():
         rows = normal_pair(12, 1, 2, seed=seed)[0][ids]
         pvalues.append(run(rows[:6], rows[6:], VAEDivergence(LINEAR), seed, design=design).pvalue)
     assert holds_level(np.array(pvalues), cases=2) and len(np.unique(pvalues)) > 15
-    with pytest.raises(ValueError, match="clusters differ in size"):
-        run(rows[:6], rows[6:], VAEDivergence.paper(), design=design)
 
 
 def test_the_papers_form_holds_its_level_and_finds_a_gap_unless_it_diverges():
@@ -97,17 +122,21 @@ def test_the_papers_form_holds_its_level_and_finds_a_gap_unless_it_diverges():
     assert holds_level(pvalues, cases=2) and len(np.unique(pvalues)) > 15
     apart = normal_pair(12, 12, 2, shift=9)
     assert run(*apart, statistic).pvalue <= 0.05
+    apart[0][0] = 1e30, 9999999
+    assert run(*apart, statistic).pvalue <= 0.05
     diverging = replace(statistic, vae=replace(vae, learning_rate=1e30))
-    assert np.isnan(run(*apart, diverging).pvalue)
+    result = run(*apart, diverging)
+    assert np.isnan(result.pvalue) and "Training diverged" in result.notes[0]
 
 
-def test_memory_is_flat_in_permutations_and_within_the_estimate():
-    layout, statistic = jts.Layout(500, 500, (100,)), VAEDivergence(LINEAR)
-    batch = statistic.max_batch(layout, 2**25)
-    samples = read_samples(dict(zip("xy", normal_pair(500, 500, 100), strict=True)))
-    plan = plan_test(samples, statistic, n_permutations=9_999)
-    used = run_test.lower(KEY, plan).compile().memory_analysis().temp_size_in_bytes
-    assert batch < 100 and 2**25 / 8 < used < 2**25
+def test_memory_of_a_deep_network_is_near_the_budget_at_any_number_of_permutations(monkeypatch):
+    budget, deep = 2**24, replace(LINEAR, decoder=MLP((64,) * 8))
+    monkeypatch.setattr(memory, "memory_budget", lambda: budget)
+    monkeypatch.setattr(memory, "on_accelerator", lambda: True)  # which takes all that fit
+    samples = read_samples(dict(zip("xy", normal_pair(500, 500, 10), strict=True)))
+    job = relabelling(KEY, samples, VAEDivergence(deep), count, n_permutations=9_999)
+    used = jax.jit(jobs.run).lower(job).compile().memory_analysis().temp_size_in_bytes
+    assert budget / 8 < used < 3 * budget  # a budget is an eighth of a device
 
 
 @pytest.fixture(scope="module")
@@ -139,6 +168,27 @@ def test_decoding_the_encoded_rows_returns_them(lognormal):
         fitted.encode(rows.drop(columns="j"))
     with pytest.raises(ValueError, match=r"latents must have shape \(rows, 8\)"):
         fitted.decode(np.zeros((2, 3)))
+
+
+def test_a_fit_pickles_and_encodes_any_number_of_rows_alike(lognormal):
+    frame, fitted = lognormal
+    expected = np.asarray(fitted.encode(frame[:50]).mean)
+    with compilations() as programs:
+        found = pickle.loads(pickle.dumps(fitted)).encode(frame[:7]).mean
+    assert not programs and not fitted.notes
+    np.testing.assert_array_equal(found, expected[:7])
+
+
+def test_a_fit_takes_categories_gaps_any_units_and_a_wild_value():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(1e-20 * rng.normal(size=(900, 6)), columns=list("abcdef"))
+    frame = frame.assign(b=frame.b.where(frame.c > 0), kind=rng.choice(["u", "v"], 900))
+    frame.loc[0, "a"] = 9999999
+    fitted = fit(KEY, frame)
+    drawn = np.asarray(fitted.sample(KEY, 20_000), float)
+    assert drawn.shape[1] == 10 and drawn[:, 0].std() == pytest.approx(1e-20, rel=0.2, abs=0)
+    assert np.isfinite(np.asarray(fitted.encode(frame[1:9]).mean)).all()
+    assert "(1 in all)" in fitted.notes[0]
 
 
 def test_independent_columns_collapse_the_posterior():
@@ -174,8 +224,7 @@ def test_own_networks_on_uint8_images_reach_the_known_divergence():
     ("call", "message"),
     [
         (lambda: VAE(likelihood="poisson"), "likelihood must be 'gaussian' or"),
-        (lambda: VAE(encoder=Convolution), "encoder must be a Flax Linen module instance"),
-        (lambda: VAE(decoder=MLP([4])), "decoder must be hashable"),
+        (lambda: VAE(encoder=Convolution), "encoder must be an instance of a Flax module"),
         (lambda: VAE(batch_size=((3, 10),)), "size for epoch 0"),
         (lambda: VAEDivergence(VAE), "vae must be settings"),
         (lambda: VAEDivergence(step_size=3), "step_size must be above 0 and below 2"),

@@ -9,9 +9,9 @@ from support import KEY
 
 from jts.numerics.memory import count_numbers
 from jts.numerics.ranks import equal_row_ids
-from jts.statistics.vae.coupled import _chosen_shares
+from jts.statistics.vae.coupled import _shared_by_equals
 from jts.statistics.vae.model import Autoencoder
-from jts.statistics.vae.scaling import standard_scaling, unit_scaling
+from jts.statistics.vae.scaling import standard_scale, unit_scale
 from jts.vae import MLP, VAE, Bernoulli, Gaussian, bernoulli_divergence, gaussian_divergence
 
 RNG = np.random.default_rng(0)
@@ -82,21 +82,29 @@ def test_fine_tuning_follows_the_natural_gradient():
 
 
 def test_the_papers_network_has_its_published_size():
-    assert count_numbers(Autoencoder(VAE.paper(), (10,)).shapes()[0]) == 195_060
+    params, _ = jax.eval_shape(lambda: Autoencoder(VAE.paper(), (10,)).initialise(KEY, float))
+    assert count_numbers(params) == 195_060
 
 
 def test_scalings():
     rows = (RNG.normal(size=(50, 3)) * [1e-20, 1e25, 0] + [0, 1e26, 7]).astype(np.float32)
-    scaling = jax.jit(standard_scaling)(rows)
-    np.testing.assert_allclose(scaling.centre, rows.mean(axis=0, dtype=float), rtol=1e-4)
-    np.testing.assert_allclose(scaling.unit, [*rows.std(axis=0, dtype=float)[:2], 1], rtol=1e-4)
-    for values, unit in (([3.0, 255.0], 255), ([0.2, 0.6], 1)):
-        assert jax.jit(unit_scaling)(np.array(values)).unit == unit
+    wild, nearest = rows.copy(), rows.astype(float)
+    wild[3, 0], nearest[3, 0] = 1, np.delete(rows[:, 0], 3).max()
+    scaled, scaler, count = jax.jit(standard_scale)(np.resize(wild, (70, 3)), 50)
+    assert count == 1 and not scaled[:, 2].any()
+    np.testing.assert_allclose(scaled[:50, :2], stats.zscore(nearest[:, :2]), atol=1e-4)
+    np.testing.assert_allclose(scaler.undo(scaled)[:50], nearest, rtol=1e-3)
+    for values, unit in (([3, 255, 9], 255), ([0.2, 0.6, 0], 1), ([3, 255, 9999999], 255)):
+        scaled, scaler, _ = jax.jit(unit_scale)(np.float32(values)[:, None], 3)
+        assert scaler.unit == unit and scaled.max() <= 1
 
 
 def test_equal_rows_share_their_weight():
     rows = RNG.integers(-1, 2, (60, 3)) * RNG.choice([-1.0, 1.0], (60, 3))  # with both zeros
     chosen = RNG.random(60) < 0.3
     equal = (rows[:, None] == rows).all(axis=-1)
-    shares = jax.jit(lambda rows: _chosen_shares(equal_row_ids(rows), chosen))(rows)
+    padded, masses = np.resize(rows, (80, 3)), np.pad(np.float32(chosen), (0, 20))
+    shares = jax.jit(lambda rows: _shared_by_equals(equal_row_ids(rows), masses, 60))(padded)
+    shares, of_padding = np.split(np.asarray(shares), [60])
+    assert not of_padding.any()
     np.testing.assert_allclose(shares, equal @ chosen.astype(int) / equal.sum(axis=1), rtol=1e-6)

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
@@ -104,7 +105,7 @@ def dynamics(
             "test with NTK(), which uses landmarks."
         )
     pool = pool_samples(samples, "values")
-    rows = jnp.asarray(pool.rows)
+    rows = jax.device_put(pool.rows)
     spectrum = _decompose(kernel(rows, rows), np.arange(total) < len(samples[0]), pool.finite)
     return Dynamics(*spectrum, rows, samples[0].header, kernel, remarks=notes_on(samples))
 

@@ -49,7 +49,9 @@ def relu_kernel(
     check_count("depth", depth, least=0)
     check_between("weight_variance", weight_variance)
     check_between("bias_variance", bias_variance)
-    a, b = jnp.asarray(a), jnp.asarray(b)
+    a, b = (
+        jax.device_put(rows if isinstance(rows, Array) else np.asarray(rows)) for rows in (a, b)
+    )
     if not a.ndim or not b.ndim or a.shape[1:] != b.shape[1:]:
         raise ValueError(
             f"a and b must have rows of one shape, not shapes {a.shape} and {b.shape}. "
