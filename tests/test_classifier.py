@@ -12,10 +12,9 @@ import numpy as np
 import optax
 import pandas as pd
 import pytest
-from compilations import compilations
 from designed import close_pairs, confounded_sites
 from scipy import special
-from support import KEY, holds_level, normal_pair
+from support import KEY, compilations, holds_level, normal_pair
 
 import jts
 from jts.inputs.samples import read_samples

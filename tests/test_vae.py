@@ -10,9 +10,8 @@ import jax.numpy as jnp
 import numpy as np
 import pandas as pd
 import pytest
-from compilations import compilations
 from designed import close_pairs, confounded_sites
-from support import KEY, holds_level, normal_pair
+from support import KEY, compilations, holds_level, normal_pair
 
 import jts
 from jts.inputs.samples import read_samples

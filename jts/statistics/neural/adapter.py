@@ -85,7 +85,8 @@ class NnxCopy(Frozen):
             (leaf.shape, None if jnp.issubdtype(leaf.dtype, jax.dtypes.prng_key) else leaf.dtype)
             for leaf in streams
         )
-        return cls(*jax.device_get((params, state)), graph, jax.tree.structure(parts), kinds)
+        params, state = jax.device_get((params, state))
+        return cls(params, state, graph, jax.tree.structure(parts), kinds)
 
     def run(self, params: Any, state: Any, inputs: Array, key: Array | None) -> tuple[Any, Any]:
         training = key is not None

@@ -49,9 +49,7 @@ def relu_kernel(
     check_count("depth", depth, least=0)
     check_between("weight_variance", weight_variance)
     check_between("bias_variance", bias_variance)
-    a, b = (
-        jax.device_put(rows if isinstance(rows, Array) else np.asarray(rows)) for rows in (a, b)
-    )
+    a, b = _as_array(a), _as_array(b)
     if not a.ndim or not b.ndim or a.shape[1:] != b.shape[1:]:
         raise ValueError(
             f"a and b must have rows of one shape, not shapes {a.shape} and {b.shape}. "
@@ -60,6 +58,11 @@ def relu_kernel(
     # Inside another program, it would only push that one out of the store.
     kernel = _relu_kernel if is_traced(a, b) else compiled(_relu_kernel)
     return kernel(a, b, weight_variance, bias_variance, depth=depth)
+
+
+def _as_array(rows: ArrayLike) -> Array:
+    """Unlike `jnp.asarray`, it compiles nothing for a new shape."""
+    return rows if isinstance(rows, Array) else jax.device_put(np.asarray(rows))
 
 
 def _relu_kernel(a: Array, b: Array, weight: Any, bias: Any, *, depth: int) -> Array:
