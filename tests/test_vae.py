@@ -66,9 +66,9 @@ def test_strata_hide_neither_direction():
 
 
 def test_close_pairs_show_a_tiny_shift():
-    studies = (close_pairs(60, 0.6, 2, seed) for seed in range(20))
-    results = [run(x, y, VAEDivergence(), design=jts.Paired()) for x, y in studies]
-    assert sum(result.pvalue <= 0.05 for result in results) >= 14
+    for seed in range(5):
+        x, y = close_pairs(1000, 0.2, 2, seed)
+        assert run(x, y, VAEDivergence(), seed, design=jts.Paired()).at_floor
 
 
 def test_the_distance_grows_with_the_shift():
