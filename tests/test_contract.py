@@ -4,6 +4,7 @@ Most checks are plain calls of one compiled program, which makes them cheap.
 """
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import jax
@@ -21,7 +22,9 @@ def mean_gap(a, b):
 
 
 TINY = jts.vae.MLP((4,), batch_norm=True, dropout=0.5)
-TINY_PAPER = jts.vae.VAE.paper(latent_size=2, encoder=TINY, decoder=TINY, epochs=3)
+TINY_PAPER = jts.vae.VAE.paper(
+    latent_size=2, encoder=TINY, decoder=TINY, epochs=30, learning_rate=0.1
+)
 
 # What a p-value may ignore: each column's offset, a unit common to all columns, or each one's own.
 SHIFTS = frozenset({"offsets", "common unit"})
@@ -57,8 +60,10 @@ STATISTICS = {
         lambda: jts.Fuse(jts.MarginalKS(), mean_gap), 3, frozenset({"common unit", "column order"})
     ),
     "ntk": Row(jts.NTK, 3, UNITS | SYMMETRIC),
-    "classifier": Row(lambda: jts.Classifier(epochs=5), 3),
-    "classifier, poster": Row(lambda: jts.Classifier.paper(width=8, epochs=3), 3),
+    "classifier": Row(lambda: jts.Classifier(epochs=30), 3),
+    "classifier, poster": Row(
+        lambda: replace(jts.Classifier.paper(width=8), train_share=0.5, learning_rate=0.03), 3
+    ),
     "vae": Row(jts.VAEDivergence, 3),
     "vae, paper": Row(lambda: jts.VAEDivergence.paper(TINY_PAPER, n_draws=50), 3),
     "omnibus": Row(jts.Omnibus, 3, UNITS),
