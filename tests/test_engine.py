@@ -69,9 +69,13 @@ def test_labellings_overlap_each_other_and_the_observed_one_as_chance_has_it(n, 
         counts = (labels[1:] & others).sum(axis=1)
         jittered = law.cdf(counts) - np.random.default_rng(0).random(4000) * law.pmf(counts)
         assert stats.kstest(jittered, "uniform").pvalue > 0.001
-    together = (labels[1:].T @ np.float32(labels[1:]))[np.triu_indices(n + m, 1)]
-    both = stats.binom(4000, math.perm(n, 2) / math.perm(n + m, 2))
-    assert together.std() == pytest.approx(both.std(), rel=0.03)
+    # No two rows keep company: their covariances vary as those of independent draws would.
+    p = n / (n + m)
+    covariances = np.cov(labels[1:].T)[np.triu_indices(n + m, 1)]
+    chances, products = stats.hypergeom.pmf(range(3), n + m, n, 2), [p**2, p**2 - p, (1 - p) ** 2]
+    assert 4000 * covariances.var() == pytest.approx(
+        np.cov(products, aweights=chances, ddof=0), rel=0.06
+    )
 
 
 def test_strata_are_relabelled_independently():
