@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, Literal, ParamSpec, TypeVar
 
 import jax
@@ -112,4 +112,13 @@ def argsort(keys: Array) -> Array:
 
 def scattering(function: Callable[..., Any]) -> Callable[..., Any]:
     """Marks work that is mostly scatters. On a CPU, `vmap` runs it five times faster by lanes."""
-    return function if on_accelerator() else jax.custom_batching.sequential_vmap(function)
+    if on_accelerator():
+        return function
+
+    def call(*args: Any) -> Any:
+        # JAX's rule fails on traced values that a function closes over, so all become arguments.
+        traced, shapes = jax.make_jaxpr(lambda: function(*args), return_shape=True)()
+        by_lanes = jax.custom_batching.sequential_vmap(partial(jax.core.eval_jaxpr, traced.jaxpr))
+        return jax.tree.unflatten(jax.tree.structure(shapes), by_lanes(traced.consts))
+
+    return call
