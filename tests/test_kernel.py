@@ -110,13 +110,15 @@ def test_mmd_equals_its_definition(family, tied):
     assert float(jts.MMD(family=family)(x, y)) == pytest.approx(expected, rel=1e-4)
 
 
+@pytest.mark.slow
 def test_mmd_fuse_equals_its_definition():
     x, y = normal_pair(60, 41, 3, shift=0.4)
     expected = reference.mmd_fuse(x, y)
     assert float(jts.MMDFuse()(x, y)) == pytest.approx(expected, rel=1e-4)
 
 
-@pytest.mark.parametrize("kind", [jts.Energy, slow(jts.MMD), slow(jts.MMDFuse)])
+@pytest.mark.parametrize("kind", [jts.Energy, jts.MMD, jts.MMDFuse])
+@pytest.mark.slow
 def test_landmarks_approach_the_exact_form(kind):
     x, y = normal_pair(90, 60, 2, shift=0.8)
     assert kind(landmarks=150)(x, y, key=KEY) == near(kind()(x, y), rel=2e-3)
@@ -158,6 +160,7 @@ def test_the_level_holds_on_repeated_rows_at_one_against_nine(statistic):
     assert holds_level(many_pvalues(pooled[:, :7], pooled[:, 7:], statistic), cases=3)
 
 
+@pytest.mark.slow
 def test_one_decisive_part_takes_a_fusion_to_the_floor():
     idle = [lambda a, b, j=j: a[:, j].mean() for j in range(1, 9)]
     fused = jts.Fuse(lambda a, b: b[:, 0].mean(), *idle)
@@ -167,6 +170,7 @@ def test_one_decisive_part_takes_a_fusion_to_the_floor():
         assert result.at_floor and result.evidence["lambda 1"] == result.pvalue
 
 
+@pytest.mark.slow
 def test_the_evidence_of_a_part_is_its_own_pvalue():
     parts = (jts.MarginalKS(), jts.Energy())
     for n, decimals in [(30, 6), (30, 0), (5, 0)]:  # the last is enumerated

@@ -61,6 +61,7 @@ def test_pairwise_gives_a_fused_statistic_a_comparable_distance():
     np.testing.assert_allclose(jitted.distance, result.distance, atol=1e-4)
 
 
+@pytest.mark.slow
 def test_twelve_sizes_need_few_programs():
     rng = np.random.default_rng(0)
     samples = [rng.normal(size=(n, 2)) for n in (4, 5, 9, 17, 30, 47, 65, 90, 130, 200, 310, 480)]

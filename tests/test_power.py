@@ -16,6 +16,7 @@ def mean_difference(a, b):
     return a.mean() - b.mean()
 
 
+@pytest.mark.slow
 def test_power_matches_the_t_test_and_can_be_vmapped():
     def study(shift):
         return jts.power(KEY, problems.GVM(1, shift), mean_difference, 30, n_trials=1500)

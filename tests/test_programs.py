@@ -52,7 +52,7 @@ def test_a_stream_of_sixty_sizes_compiles_once(name):
     with compilations() as later:
         for rows in range(203, 380, 3):
             CALLS[name](REFERENCE, BATCHES[:rows])
-    assert 1 <= len(first) <= 2 and not later
+    assert len(first) == 1 and not later
 
 
 def test_enumerated_tests_of_different_sizes_share_a_program():

@@ -105,7 +105,7 @@ def _read(x: SampleLike) -> tuple[Sample, Views]:
 
 
 @compiled
-def _distance(x: Array, cdf: Cdf, finite: Any, real: Array | None) -> Array:
+def _distance(x: Array, cdf: Cdf, finite: Any, real: Any) -> Array:
     rows, count = len(x), len(x) if real is None else real
     x = x.reshape(rows, -1)[jnp.arange(rows) % count]
     # z > c is the opposite of -z >= -c, so mirroring the rows also mirrors the list of orthants.
@@ -142,7 +142,8 @@ def _just_below(values: Array) -> Array:
 def _all_sizes(rows: Array, count: Count) -> Array:
     state = exact.prepare(column_ranks(rows, count), count)
     sizes_at = exact.size_counter(state, present(len(rows), count), count)
-    return map_tiles(sizes_at, jnp.arange(len(rows)), exact.centre_tile(*rows.shape, count), count)
+    size = exact.centre_tile(len(rows), rows.shape[1], count)
+    return map_tiles(sizes_at, jnp.arange(len(rows)), size, count)
 
 
 class _Simulations(Trials):

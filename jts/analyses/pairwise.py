@@ -115,8 +115,8 @@ def pairwise(
         energy = Energy(unbiased=True, landmarks=LANDMARKS if large else None)
         distances, _ = _test_pairs(key, _standardised(read), pairs, energy, 1)
         name = "standardised energy distance"
-    matrices = _matrices(distances, pvalues, sum(pairs, ()))
-    return PairwiseResult(*matrices, tuple(named), name, remarks=notes_on(read))
+    distance, raw, adjusted = _matrices(distances, pvalues, sum(pairs, ()))
+    return PairwiseResult(distance, raw, adjusted, tuple(named), name, remarks=notes_on(read))
 
 
 def _pairs_by_shape(samples: list[Sample]) -> list[Pairs]:
@@ -206,6 +206,6 @@ def holm(pvalues: Any) -> Any:
     xp = pvalues.__array_namespace__()
     order = xp.argsort(pvalues)
     # One rounding down, so that a product that is exactly at a level is not above it.
-    factors = np.arange(len(order), 0, -1, pvalues.dtype) * (1 - np.finfo(pvalues.dtype).eps)
+    factors = np.arange(len(order), 0, -1, dtype=pvalues.dtype) * (1 - np.finfo(pvalues.dtype).eps)
     stepped = xp.maximum.accumulate(xp.nan_to_num(pvalues[order] * factors, nan=1))
     return xp.clip(stepped, pvalues[order], 1)[xp.argsort(order)]

@@ -32,7 +32,7 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         leaves, structure = jax.tree.flatten(args)
-        shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
+        shapes: Any = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
         settings, outermost = tuple(kwargs.items()), is_plain_call(leaves)
         return _program(function, settings, outermost, structure, shapes)(*args)
 
@@ -47,7 +47,8 @@ def _program(
     own = wraps(function)(partial(function, **dict(settings)))
     if not outermost:
         return jax.jit(own)
-    program, needs = jax.jit(own, compiler_options=QUICK_COMPILATION), []
+    program = jax.jit(own, compiler_options=QUICK_COMPILATION)
+    needs: list[int] = []
 
     def if_it_fits(*args: Any) -> Any:
         if not needs:
@@ -66,6 +67,6 @@ def is_plain_call(*arguments: Any) -> bool:
 
 def trimmed(array: Array, index: Any) -> Array:
     """array[index]. A plain call cuts on the host, since JAX would compile for each new size."""
-    if is_traced(array):
+    if is_traced(array) or isinstance(array, np.ndarray):
         return array[index]
     return jax.device_put(np.asarray(array)[index], array.sharding if array.committed else None)

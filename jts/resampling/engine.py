@@ -66,7 +66,7 @@ def _train(keys: dict[str, Array], plan: Plan) -> tuple[Statistic, Any, Grouping
             return column_ranks(view, count) if name.endswith("ranks") else view
 
         leaves, structure = jax.tree.flatten(_take(views, rows))
-        return structure.unflatten(map(own, leaves, jax.tree.leaves(reads)))
+        return jax.tree.unflatten(structure, map(own, leaves, jax.tree.leaves(reads)))
 
     sampler = Sampler.of(keys, spent.grouping, _in_place(spent.grouping), plan.rounds)
     rows = rows_of(plan.training_rows, plan.statistic.reads, spent.rows, spent.grouping.count)

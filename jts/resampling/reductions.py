@@ -26,7 +26,9 @@ class Scores(NamedTuple):
 def scores_of(statistic: Statistic, state: Any, values: Any, used: Count) -> Scores:
     """Finishes a statistic's values. The parts of a fused one may be fused themselves."""
     if isinstance(statistic, Fused):
-        parts = statistic.parts_of(state, values, lambda *part: scores_of(*part, used)[:2])
+        parts = statistic.parts_of(
+            state, values, lambda part, own, found: scores_of(part, own, found, used)[:2]
+        )
         fused = statistic.finish(state, fuse(parts, used))
         return Scores(fused, FUSED_TIE * jnp.clip(jnp.abs(fused), 1, 1e30), parts)
     scores = statistic.finish(state, values)

@@ -5,11 +5,11 @@ import textwrap
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jts.numerics.frozen import Frozen, static
+from jts.numerics.programs import trimmed
 
 SHOWN_PARTS = 4
 WIDTH = 100
@@ -75,10 +75,10 @@ class TestResult(Noted):
         """
         if not self.part_names:
             return {}
-        pvalues, order = jnp.unstack(self.part_pvalues, axis=-1), range(len(self.part_names))
+        order: Any = range(len(self.part_names))
         if is_concrete(self.part_pvalues) and self.part_pvalues.ndim == 1:
             order = np.lexsort((-np.asarray(self.part_surprises), np.asarray(self.part_pvalues)))
-        return {self.part_names[k]: pvalues[k] for k in order}
+        return {self.part_names[k]: trimmed(self.part_pvalues, (..., k)) for k in order}
 
     @property
     def n_permutations(self) -> int:
@@ -87,7 +87,9 @@ class TestResult(Noted):
     @property
     def at_floor(self) -> Array:
         """Whether no other labelling was as extreme, so that p could not have been smaller."""
-        return self.pvalue * (self.n_permutations + (not self.exact)) < 1.5
+        # On the host, printing a result compiles nothing.
+        pvalue = np.asarray(self.pvalue) if is_concrete(self.pvalue) else self.pvalue
+        return jax.device_put(pvalue * (self.n_permutations + (not self.exact)) < 1.5)
 
     def __repr__(self) -> str:
         if not is_concrete(self.pvalue):
