@@ -1,4 +1,4 @@
-"""The ddKS paper's study: the rows that each test needs on five problems, as a table and a radar.
+"""The ddKS poster's study: the rows that each test needs on five problems, as a table and a radar.
 
 The quick size compares three of the tests, by their power at one size.
 """

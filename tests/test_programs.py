@@ -99,3 +99,12 @@ def test_the_store_lets_old_programs_go():
         total(np.zeros(size), marker=None)
     gc.collect()
     assert watched() is None
+
+
+def test_making_room_recompiles_no_program_that_is_still_in_use():
+    callers_own, kept, passing = jax.jit(jnp.cumsum), compiled(jnp.cumsum), compiled(jnp.negative)
+    callers_own(BATCHES), kept(BATCHES)
+    with compilations() as names:
+        for size in range(2 * KEPT_PROGRAMS):
+            passing(np.zeros(size)), callers_own(BATCHES), kept(BATCHES)
+    assert len(names) == 2 * KEPT_PROGRAMS

@@ -4,6 +4,7 @@ JAX keeps every program that it has compiled, and each holds hundreds of memory 
 that meets ever new shapes would reach the kernel's limit on those, and abort.
 """
 
+import itertools
 from collections.abc import Callable
 from functools import lru_cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -11,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import numpy as np
 from jax import Array
+from jax._src.interpreters import partial_eval
 
 from jts.numerics.device import check_memory
 from jts.numerics.frozen import is_traced
@@ -24,6 +26,8 @@ QUICK_COMPILATION = (
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_made = itertools.count(1)
 
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
@@ -47,6 +51,8 @@ def _program(
     own = wraps(function)(partial(function, **dict(settings)))
     if not outermost:
         return jax.jit(own)
+    if next(_made) % KEPT_PROGRAMS == 0:
+        _forget_traces()
     program = jax.jit(own, compiler_options=QUICK_COMPILATION)
     needs: list[int] = []
 
@@ -58,6 +64,16 @@ def _program(
         return program(*args)
 
     return if_it_fits
+
+
+def _forget_traces() -> None:
+    """JAX keeps a trace of each jax.numpy function at each shape for ever: 0.5 MB a program.
+
+    The public `jax.clear_caches` would also drop everyone's compiled programs. This cache is
+    private, so another version of JAX may lack it.
+    """
+    traces = getattr(partial_eval, "trace_to_jaxpr", None)
+    getattr(traces, "cache_clear", lambda: None)()
 
 
 def is_plain_call(*arguments: Any) -> bool:
