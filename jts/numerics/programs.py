@@ -4,6 +4,7 @@ JAX keeps every program that it has compiled, and each holds hundreds of memory 
 that meets ever new shapes would reach the kernel's limit on those, and abort.
 """
 
+import itertools
 from collections.abc import Callable
 from functools import lru_cache, partial, wraps
 from typing import Any, ParamSpec, TypeVar
@@ -11,6 +12,7 @@ from typing import Any, ParamSpec, TypeVar
 import jax
 import numpy as np
 from jax import Array
+from jax._src.interpreters import partial_eval
 
 from jts.numerics.device import check_memory
 from jts.numerics.frozen import is_traced
@@ -25,6 +27,8 @@ QUICK_COMPILATION = (
 P = ParamSpec("P")
 R = TypeVar("R")
 
+_made = itertools.count(1)
+
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
     """`jax.jit` with all keyword arguments static, whose programs live in the store."""
@@ -32,7 +36,7 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         leaves, structure = jax.tree.flatten(args)
-        shapes = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
+        shapes: Any = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
         settings, outermost = tuple(kwargs.items()), is_plain_call(leaves)
         return _program(function, settings, outermost, structure, shapes)(*args)
 
@@ -47,7 +51,10 @@ def _program(
     own = wraps(function)(partial(function, **dict(settings)))
     if not outermost:
         return jax.jit(own)
-    program, needs = jax.jit(own, compiler_options=QUICK_COMPILATION), []
+    if next(_made) % KEPT_PROGRAMS == 0:
+        _forget_traces()
+    program = jax.jit(own, compiler_options=QUICK_COMPILATION)
+    needs: list[int] = []
 
     def if_it_fits(*args: Any) -> Any:
         if not needs:
@@ -59,6 +66,16 @@ def _program(
     return if_it_fits
 
 
+def _forget_traces() -> None:
+    """JAX keeps a trace of each jax.numpy function at each shape for ever: 0.5 MB a program.
+
+    The public `jax.clear_caches` would also drop everyone's compiled programs. This cache is
+    private, so another version of JAX may lack it.
+    """
+    traces = getattr(partial_eval, "trace_to_jaxpr", None)
+    getattr(traces, "cache_clear", lambda: None)()
+
+
 def is_plain_call(*arguments: Any) -> bool:
     """Whether the call runs now, and is not being traced by a caller's `jit`, `vmap` or `grad`."""
     return not is_traced(arguments, jax.device_put(np.False_))
@@ -66,6 +83,6 @@ def is_plain_call(*arguments: Any) -> bool:
 
 def trimmed(array: Array, index: Any) -> Array:
     """array[index]. A plain call cuts on the host, since JAX would compile for each new size."""
-    if is_traced(array):
+    if is_traced(array) or isinstance(array, np.ndarray):
         return array[index]
     return jax.device_put(np.asarray(array)[index], array.sharding if array.committed else None)
