@@ -8,6 +8,7 @@ import argparse
 
 import jax
 import numpy as np
+import pandas as pd
 from scipy import stats
 
 import jts
@@ -19,6 +20,16 @@ SUBJECTS = np.repeat(np.arange(20), [2, 8, 5, 3, 7] * 4)
 
 def normal(rng, rows=100, d=4):
     return rng.normal(size=(rows, d))
+
+
+def table(rng, rows=100):
+    """A category, a number with gaps, an id and free text."""
+    return pd.DataFrame({
+        "level": rng.choice(["a", "b", "c", None], rows, p=[0.6, 0.3, 0.05, 0.05]),
+        "amount": np.where(rng.random(rows) < 0.2, np.nan, rng.lognormal(size=rows)),
+        "id": rng.permutation(rows),
+        "remark": [f"note {k}" for k in rng.integers(10**6, size=rows)],
+    })  # fmt: skip
 
 
 # name: (a function from a generator to pooled rows, the rows that are x, the design)
@@ -42,6 +53,9 @@ NULLS = {
     ),
     "int64 at 2^40": (lambda rng: 2**40 + rng.integers(1000, size=(100, 4)), 50, None),
     "float16": (lambda rng: np.float16(300 * normal(rng)), 50, None),
+    "float64 v float32": (lambda rng: rng.integers(1, 9, size=(100, 4)) / 10, 50, None),
+    "129 padded to 384": (lambda rng: normal(rng, 129), 60, None),
+    "table": (table, 50, None),
 }
 
 
@@ -76,7 +90,10 @@ def null_pvalues(statistic, null, trials, n_permutations):
     draw, n, design = NULLS[null]
     rng, pvalues = np.random.default_rng(list(NULLS).index(null)), []
     for key in np.asarray(jax.random.split(jax.random.PRNGKey(n), trials)):
-        x, y = np.split(draw(rng), [n])
+        pooled = draw(rng)
+        x, y = pooled[:n], pooled[n:]
+        if null == "float64 v float32":
+            y = y.astype(np.float32)
         try:
             result = jts.permutation_test(
                 key, x, y, statistic, n_permutations=n_permutations, design=design

@@ -40,7 +40,7 @@ class Case:
     ours: Callable[[], Any]
     peer_name: str = ""
     peer: Callable[[], Any] | None = None
-    # The peer's time is multiplied by this: for a shortened run, or a peer that stands in.
+    # The peer's time is multiplied by this: for a shortened run.
     peer_scale: float = 1.0
     # Given both outputs, the two values that must agree.
     compare: Callable[[Any, Any], tuple[Any, Any]] | None = None

@@ -2,6 +2,8 @@
 
 from functools import partial
 
+import jax
+import numpy as np
 import pted
 import torch
 
@@ -29,19 +31,36 @@ def energy_case(n, d, target, n_permutations=999):
     )
 
 
+def stream_case(name, test, peer):
+    """A reference against 60 batches of different sizes. Each run compiles afresh."""
+    reference, rows = normal_samples(1000, 10)
+    sizes = np.random.default_rng(0).choice(np.arange(200, 401), 60, replace=False)
+
+    def stream(test):
+        return [jax.block_until_ready(test(reference, rows[:size])) for size in sizes]
+
+    def from_cold():
+        jax.clear_caches()
+        return stream(test)
+
+    work = f"60 sizes with compilation, {name}"
+    return Case(work, from_cold, "pted" * peer, partial(stream, pted_test) if peer else None)
+
+
 def cases():
     yield energy_case(1000, 10, 1.5)
     yield energy_case(5000, 10, 6)
     x, y = normal_samples(1000, 10)
-    # mmdfuse is not packaged. It takes about 60 times pted's time, so pted stands in for it.
-    for name, statistic, target in [("MMD-FUSE", jts.MMDFuse(), 4), ("default", jts.Omnibus(), 6)]:
-        test = partial(permutation_test, x, y, statistic)
-        peer = partial(pted_test, x, y)
-        yield Case(f"{name} test, 1,000 x 10", test, "60 x pted", peer, 60, target=target)
+    yield Case("MMD-FUSE test, 1,000 x 10", partial(permutation_test, x, y, jts.MMDFuse()))
+    default = partial(permutation_test, statistic=jts.Omnibus())
+    work = "default test, 1,000 against 300 x 10"
+    yield Case(work, partial(default, x, y[:300]), "pted", partial(pted_test, x, y[:300]), target=1)
+    yield Case("default test, 1,000 x 10", partial(default, x, y), "pted", partial(pted_test, x, y))
     for n in (10_000, 100_000):
-        test = partial(permutation_test, *normal_samples(n, 10), jts.Omnibus())
-        yield Case(f"default test, {n:,} x 10", test)
-    x, y = normal_samples(1000, 50)
-    default = partial(permutation_test, x, y, jts.Omnibus())
-    explain = partial(jts.explain, KEY, x, y)
-    yield Case("explain, 1,000 x 50", explain, "the default test", default, target=0.33)
+        yield Case(f"default test, {n:,} x 10", partial(default, *normal_samples(n, 10)))
+    yield Case("explain, 1,000 x 50", partial(jts.explain, KEY, *normal_samples(1000, 50)))
+    wide = partial(jts.explain, KEY, *normal_samples(5000, 384), n_permutations=199)
+    yield Case("explain, 5,000 x 384, 199 permutations", wide)
+    for statistic in (jts.Omnibus(), jts.DDKS(), jts.Energy(), jts.Classifier()):
+        yield stream_case(statistic.name, partial(permutation_test, statistic=statistic), True)
+    yield stream_case("explain", partial(jts.explain, KEY), False)

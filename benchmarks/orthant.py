@@ -9,7 +9,7 @@ from scipy import stats
 import jts
 from benchmarks.harness import KEY, Case, normal_samples, permutation_test
 
-EXACT = jts.DDKS("max")
+EXACT = jts.DDKS()
 
 
 def c_peer(x, y, n_permutations=0):

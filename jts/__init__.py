@@ -14,7 +14,7 @@ from jts.numerics.device import formulation
 from jts.numerics.frozen import static
 from jts.resampling.designs import Clusters, Design, Paired, Strata
 from jts.resampling.features import FeatureStatistic, Gaps
-from jts.resampling.labellings import contrast
+from jts.resampling.labellings import Labellings, contrast
 from jts.resampling.pool import Pool
 from jts.resampling.result import TestResult
 from jts.resampling.statistic import Layout, Statistic, Trained
@@ -27,6 +27,8 @@ from jts.statistics.fuse import Fuse
 from jts.statistics.kernel.energy import Energy
 from jts.statistics.kernel.mmd import MMD, MMDFuse
 from jts.statistics.neural.classifier import Classifier
+from jts.statistics.neural.curves import TrainingCurves
+from jts.statistics.neural.witness import Witness
 from jts.statistics.ntk.statistic import NTK
 from jts.statistics.orthant.ddks import DDKS, ddks
 from jts.statistics.orthant.rdks import RDKS, rdks
@@ -51,6 +53,7 @@ __all__ = [
     "Gaps",
     "HistogramKL",
     "Hotelling",
+    "Labellings",
     "Layout",
     "MMDFuse",
     "MarginalKS",
@@ -67,7 +70,9 @@ __all__ = [
     "Strata",
     "TestResult",
     "Trained",
+    "TrainingCurves",
     "VAEDivergence",
+    "Witness",
     "contrast",
     "ddks",
     "ddks_one_sample",

@@ -1,5 +1,8 @@
 import os
 
+# Before SciPy loads: its threads would spin against those of the other test process.
+os.environ["OPENBLAS_NUM_THREADS"] = "1"
+
 import jax
 import matplotlib
 import pytest

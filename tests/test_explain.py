@@ -188,13 +188,14 @@ def tables():
 
     def table(rows, days, favoured):
         shops = np.where(np.arange(300) % 2 == favoured, 3, 1) / 600
+        payments = [0.8 - 0.3 * favoured, 0.1 + 0.3 * favoured, 0.1]
         return pd.DataFrame({
             "cost ($) to $": rng.normal(size=rows) + 1.7e9,
             "_id": rng.normal(size=rows),
             "day": pd.Timestamp("2024-01-01") + pd.to_timedelta(rng.integers(days, size=rows), "D"),
             "flat": 0.1,
             "shop": rng.choice([f"shop {k}" for k in range(300)], rows, p=shops),
-            "paid by": rng.choice(["card", "$cash$", None], rows, p=[0.8 - 0.3 * favoured, 0.1 + 0.3 * favoured, 0.1]),
+            "paid by": rng.choice(["card", "$cash$", None], rows, p=payments),
         })  # fmt: skip
 
     x, y = table(1000, 100, 0), table(900, 50, 1)

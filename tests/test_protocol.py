@@ -157,3 +157,10 @@ def test_values_of_the_wrong_shape_are_refused():
 
     with pytest.raises(ValueError, match="one value for each"):
         run(Summed())
+
+
+@pytest.mark.parametrize(("offset", "unit"), [(2000, 1), (0, 1e-12), (0, 1e12)])
+def test_a_features_offset_and_unit_hide_no_gap(offset, unit):
+    x, y = normal_pair(40, 50, 3, shift=2)
+    moved = (np.float32(rows * unit + offset) for rows in (x, y))
+    assert jts.permutation_test(KEY, *moved, Moments()).at_floor

@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jts.numerics.memory import SHARING_TILES
+from jts.numerics.scaling import MEDIAN_ROWS, Scaler, middle, power_of_two, spaced
 from jts.numerics.tiles import sum_over_rows
 from jts.resampling.labellings import Labellings, Masses
 from jts.resampling.pool import Pool
@@ -71,13 +72,43 @@ class FeatureStatistic(MassStatistic):
         """(batch,) scores, from the `Gaps` of each array of features."""
         raise NotImplementedError(f"{self.name} must define score(model, gaps).")
 
-    def set_up(self, key: Array, pool: Pool) -> tuple[Any, Pool]:
+    def set_up(self, key: Array, pool: Pool) -> tuple[Any, Pool, Any]:
         model = self.learn(key, pool)
-        return model, pool.updated(rows=self.inputs(model, pool))
+        pool = pool.updated(rows=self.inputs(model, pool))
+        few = jax.tree.map(lambda rows: spaced(rows, pool.count, MEDIAN_ROWS), pool.rows)
+        return model, pool, jax.tree.map(self._scaler, self.features(model, few))
 
-    def measure(self, state: tuple[Any, Pool], labellings: Labellings) -> Any:
-        model, pool = state
-        gaps = feature_gaps(lambda rows: self.features(model, rows), pool, labellings)
+    def _scaler(self, few: Array) -> Scaler:
+        """Takes off what would swamp a feature's variance in rounding, or overflow it."""
+        if jnp.shape(few)[:1] != (MEDIAN_ROWS,):
+            raise ValueError(
+                f"{self.name}.features must keep the rows on the first axis, but for "
+                f"{MEDIAN_ROWS} rows it returned shape {jnp.shape(few)}."
+            )
+        few = few.astype(jnp.result_type(float, few))
+        origin = middle(few, MEDIAN_ROWS)
+        return Scaler(
+            origin, power_of_two(jnp.abs(few - origin).max(axis=0)), jnp.zeros_like(origin)
+        )
+
+    def measure(self, state: tuple[Any, Pool, Any], labellings: Labellings) -> Any:
+        model, pool, scalers = state
+
+        def scaled(rows: Any) -> Any:
+            return jax.tree.map(
+                lambda built, scaler: scaler(built), self.features(model, rows), scalers
+            )
+
+        def in_own_units(found: Gaps, scaler: Scaler) -> Gaps:
+            unit, origin = scaler.unit[..., None], scaler.origin[..., None]
+            return Gaps(
+                found.gap * unit, found.z, found.mean * unit + origin, found.variance * unit**2
+            )
+
+        gaps = feature_gaps(scaled, pool, labellings)
+        gaps = jax.tree.map(
+            in_own_units, gaps, scalers, is_leaf=lambda node: isinstance(node, Gaps)
+        )
         return self.score(model, gaps)
 
     def tolerance(self, state: Any, scores: Array) -> Any:
@@ -86,10 +117,13 @@ class FeatureStatistic(MassStatistic):
 
 
 def feature_gaps(features: Callable[[Any], Any], pool: Pool, labellings: Labellings) -> Any:
-    """The `Gaps` of each array that `features` builds from a tile of the pool's rows."""
+    """The `Gaps` of each array that `features` builds from a tile of the pool's rows.
+
+    The features must be of moderate size, with means that do not dwarf their spread.
+    """
     shapes, structure = jax.tree.flatten(jax.eval_shape(features, pool.rows))
     if not shapes:
-        return structure.unflatten([])
+        return jax.tree.unflatten(structure, [])
     dtype = jnp.result_type(float, *shapes)
     widths = [math.prod(shape.shape[1:]) for shape in shapes]
     batch = labellings.batch
@@ -119,9 +153,12 @@ def feature_gaps(features: Callable[[Any], Any], pool: Pool, labellings: Labelli
     fields = [
         jnp.split(field, np.cumsum(widths)[:-1]) for field in (gap[:, :batch], z, mean, variance)
     ]
-    return structure.unflatten(
-        Gaps(*(part.reshape(*shape.shape[1:], part.shape[1]) for part in parts))
-        for shape, *parts in zip(shapes, *fields, strict=True)
+    return jax.tree.unflatten(
+        structure,
+        [
+            Gaps(*(part.reshape(*shape.shape[1:], part.shape[1]) for part in parts))
+            for shape, *parts in zip(shapes, *fields, strict=True)
+        ],
     )
 
 

@@ -39,6 +39,9 @@ class Fused(MassStatistic):
     def parts_of(self, state: Any, values: Any, finish: Finisher) -> Parts:
         raise NotImplementedError
 
+    def tolerance(self, state: Any, scores: Array) -> Array:
+        return FUSED_TIE * jnp.clip(jnp.abs(scores), 1, 1e30)
+
     def __call__(self, x: Any, y: Any, *, key: Array | None = None) -> NoReturn:
         raise TypeError(
             f"{self.name} has no value outside a test: its score is relative to the permutations. "

@@ -10,7 +10,7 @@ from jts.numerics.products import divide
 from jts.numerics.ties import reaches
 from jts.numerics.tiles import Count, present
 from jts.resampling.engine import Measured
-from jts.resampling.fusion import FUSED_TIE, Fused, Parts, fuse, surprise
+from jts.resampling.fusion import Fused, Parts, fuse, surprise
 from jts.resampling.result import TestResult
 from jts.resampling.statistic import Statistic
 
@@ -30,7 +30,9 @@ def scores_of(statistic: Statistic, state: Any, values: Any, used: Count) -> Sco
             state, values, lambda part, own, found: scores_of(part, own, found, used)[:2]
         )
         fused = statistic.finish(state, fuse(parts, used))
-        return Scores(fused, FUSED_TIE * jnp.clip(jnp.abs(fused), 1, 1e30), parts)
+        return Scores(
+            fused, jnp.broadcast_to(statistic.tolerance(state, fused), fused.shape), parts
+        )
     scores = statistic.finish(state, values)
     if jnp.ndim(scores) != 1 or (isinstance(used, int) and len(scores) != used):
         raise ValueError(

@@ -75,7 +75,7 @@ def explain(
         y_scores=trimmed(found.x_scores, slice(n, n + m)),
         data=[(sample.blocks, sample.gaps) for sample in samples],
         categories=first.categories,
-        remarks=notes_on(samples),
+        remarks=notes_on(samples) + (design.notes if design else ()),
     )
 
 

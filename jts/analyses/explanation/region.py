@@ -34,7 +34,7 @@ def find_region(
     """For each column the rows at the box's lower and upper bound, or -1; and the rows inside.
 
     Coordinate ascent: each step gives the best interval to the `eligible` column that gains most.
-    A change in dependence shows on no single column, so it also starts from both halves of the first.
+    A change in dependence shows on no single column, so it also starts from each half of the first.
     """
     d, sizes, in_x = uniform.shape[1], observed.sizes(), observed.labels
     slabs = jnp.where(gaps, -1, jnp.minimum(uniform * SLABS, SLABS - 1).astype(jnp.int32))

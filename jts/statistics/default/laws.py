@@ -70,4 +70,6 @@ class Laws(NamedTuple):
         explained = (a**2 * bb - 2 * a * b * ab + b**2 * aa) / (aa * bb * 1.001 - ab**2 + 1e-30)
         whole = (residuals**2).sum(axis=0).mean()
         rivals = jnp.where(jnp.eye(len(a), dtype=bool), 0, explained).max(axis=1)
-        return (explained > BLAME * whole) & ((explained - rivals) * observed.count > CLEAR_LEAD * whole)
+        return (explained > BLAME * whole) & (
+            (explained - rivals) * observed.count > CLEAR_LEAD * whole
+        )

@@ -21,7 +21,6 @@ class Neighbours(NamedTuple):
     landmarks: Array
     real: Array  # which of them are no padding
     nearest: Array  # (landmarks, NEIGHBOURS) squared distances, ascending
-    typical: Array  # of those to the middle neighbour
 
     @classmethod
     def of(cls, points: Array, count: Count) -> "Neighbours":
@@ -32,7 +31,7 @@ class Neighbours(NamedTuple):
         nearest = nearest[:, -(-jnp.arange(1, NEIGHBOURS + 1) * available // NEIGHBOURS)]
         typical = jnp.exp(jnp.log(nearest[:, NEIGHBOURS // 2] + 1e-9).mean())
         # The last term keeps equal rows from being infinitely tight.
-        return cls(landmarks, present(len(landmarks), count), nearest + 1e-3 * typical, typical)
+        return cls(landmarks, present(len(landmarks), count), nearest + 1e-3 * typical)
 
 
 def smallest_distances(rows: Array, others: Array, count: Count, k: int) -> Array:

@@ -18,7 +18,7 @@ from jts.statistics.default.columns import SHIFT, SLOTS, Cells, Columns
 RIDGE = 40.0  # rows: a prior under which one slot explains about 1 / 40 of another
 LEAST_NOISE = 0.02  # of a slot's variance, so that an exact relation gives a finite surprise
 DEGREES = 4  # of the Student law that stands for a residual
-MEAN_ABSOLUTE_NORMAL = 0.8
+NORMAL_BULK = 0.676  # the squared mean of sqrt|z|
 
 
 class Prediction(NamedTuple):
@@ -40,7 +40,7 @@ def predict(basis: Array, uniform: Array, cells: Cells, columns: Columns, pool: 
 
     # A tight relation shows in the first slot more sharply, on the scale of its bulk.
     first = residuals[..., SHIFT].T
-    leading = first / (matmul(shares, jnp.abs(first) ** 0.5) ** 2 / 0.676 + LEAST_NOISE)
+    leading = first / (matmul(shares, jnp.abs(first) ** 0.5) ** 2 / NORMAL_BULK + LEAST_NOISE)
     by_first = jnp.log((DEGREES + leading**2) / (DEGREES + basis[:, SHIFT] ** 2))
     surprise = by_all_slots + (by_first + _rare_pairs(uniform, cells, columns, pool)) / 2
     explained = 1 - noise[:, SHIFT, SHIFT].sum() / (columns.active[SHIFT].sum() + 1e-6)
@@ -74,7 +74,7 @@ def _rare_pairs(uniform: Array, cells: Cells, columns: Columns, pool: Pool) -> A
     sizes, column = jnp.diagonal(together), jnp.arange(d * SLOTS) // SLOTS
     rarity = (sizes * sizes[:, None] / pool.count + 1) / jnp.maximum(together, 1)
     softest = matmul(one_hot, rarity**2 * (column != column[:, None])) * one_hot
-    return jnp.log(softest.reshape(rows, d, SLOTS).sum(axis=2) / (d - 1)) / 2 * 2
+    return jnp.log(softest.reshape(rows, d, SLOTS).sum(axis=2) / (d - 1))
 
 
 def _inverse(matrices: Array) -> Array:

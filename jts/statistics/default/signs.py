@@ -19,16 +19,16 @@ FLOOR = 0.1  # of the weight is shared evenly, so that no part is ever switched 
 
 # Where each sign turns from 0 to 1, and how steeply. Fitted by benchmarks/fit_priors.py.
 TURNS = {
-    "factors": (0.53, 6.0),
-    "wide": (0.0, 3.0),
-    "discrete": (0.2, 10.0),
-    "skewed": (-3.3, 4.0),
-    "heavy": (2.0, 1.0),
-    "predictable": (0.15, 15.0),
-    "correlated": (1.5, 3.0),
-    "clumped": (3.4, 5.0),
-    "clustered": (0.0, 1.0),
-    "lawful": (6.0, 2.0),
+    "factors": (0.52, 6.03),
+    "wide": (0.0, 3.01),
+    "discrete": (0.23, 10.15),
+    "skewed": (-3.38, 4.05),
+    "heavy": (1.09, 1.28),
+    "predictable": (0.08, 15.49),
+    "correlated": (1.33, 3.5),
+    "clumped": (3.44, 5.04),
+    "clustered": (-0.01, 1.0),
+    "lawful": (5.99, 2.0),
     "ordered": (1.5, 4.0),
 }
 

@@ -101,7 +101,7 @@ class Table:
         return matmul(self.pool.present / self.count, scores)
 
     def standardised(self, scores: Array) -> Array:
-        """(rows, k) scores of moderate size, at mean 0 and variance 1; or 0, if they are constant."""
+        """(rows, k) scores of moderate size, at mean 0 and variance 1; or 0, if constant."""
         centred = scores - self.mean(scores)
         variance = self.mean(centred**2)
         return centred * inverse_root(jnp.where(variance > 1e-10, variance, 0))

@@ -7,12 +7,10 @@ from jts.statistics.default.parts.clusters import Clusters
 from jts.statistics.default.parts.common_shift import CommonShift
 from jts.statistics.default.parts.correlations import Correlations
 from jts.statistics.default.parts.curves import Curves
-from jts.statistics.default.parts.kernel import Kernel
 from jts.statistics.default.parts.means import Means
 from jts.statistics.default.parts.one_column import OneColumn
 from jts.statistics.default.parts.relations import Relations
 from jts.statistics.default.parts.residuals import Residuals
-from jts.statistics.default.parts.several_columns import SeveralColumns
 from jts.statistics.default.parts.spread import Spread
 from jts.statistics.default.parts.surprise import Surprise
 from jts.statistics.default.parts.texture import Texture
@@ -22,7 +20,6 @@ PARTS = (
     Means(),
     Residuals(),
     OneColumn(),
-    SeveralColumns(),
     Spread(),
     Texture(),
     Correlations(),
@@ -31,7 +28,6 @@ PARTS = (
     Relations(),
     Clump(),
     Balls(),
-    Kernel(),
     Clusters(),
     FineCells(),
 )

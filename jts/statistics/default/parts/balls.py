@@ -18,10 +18,17 @@ SIZES, CENTRES = np.array([12, 36]), 128
 
 class Balls(Part):
     name = "balls"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": -0.8,
+        "factors": 1.0,
+        "skewed": 1.5,
+        "clumped": 0.6,
+        "lawful": 0.2,
+        "ordered": 2.3,
+    }
 
     def learn(self, table: Table) -> Learnt:
-        landmarks, _, nearest, _ = table.neighbours
+        landmarks, _, nearest = table.neighbours
         inner, outer = (nearest[:CENTRES, k].T.ravel() for k in (SIZES // 2, SIZES * 3 // 2))
         centres = jnp.tile(landmarks[:CENTRES], (len(SIZES), 1))
         return Learnt(table.geometry.points, (centres, inner, 1.001 * outer))

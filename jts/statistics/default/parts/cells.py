@@ -25,7 +25,7 @@ class FineCells(Part):
     """Partitions by each column, by each pair of the first few, and by a hash of the whole row."""
 
     name = "fine detail"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {"base": -1.6}
 
     def learn(self, table: Table) -> Learnt:
         ranks, pool, d = table.pool.rows[0], table.pool, table.width

@@ -23,14 +23,22 @@ class Clump(Part):
     """A scan over the balls that stand out most from their surroundings."""
 
     name = "clump"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": -0.2,
+        "discrete": -0.5,
+        "skewed": -0.6,
+        "heavy": -0.7,
+        "predictable": 0.2,
+        "clumped": 1.5,
+        "clustered": 1.6,
+    }
 
     def learn(self, table: Table) -> Learnt:
-        landmarks, real, nearest, _ = table.neighbours
+        landmarks, real, nearest = table.neighbours
         # A clump's members are much nearer to its centre than the next rows are.
         place = np.arange(NEIGHBOURS)[:, None]
         members, others = (
-            (SIZES // 3 <= place) & (place < SIZES),
+            (place >= SIZES // 3) & (place < SIZES),
             (place >= SIZES) & (place < 1.5 * SIZES + 2),
         )
         jumps = matmul(jnp.log(nearest), others / others.sum(0) - members / members.sum(0))

@@ -32,7 +32,15 @@ class Mixture(NamedTuple):
 
 class Clusters(Part):
     name = "clusters"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": -0.5,
+        "discrete": -0.6,
+        "skewed": 1.2,
+        "heavy": -2.0,
+        "predictable": 0.5,
+        "clumped": -0.2,
+        "clustered": 3.5,
+    }
 
     def learn(self, table: Table) -> Learnt:
         points = table.geometry.points[:, :FEW]
@@ -61,7 +69,7 @@ class Clusters(Part):
         in_all = many_changes(squares.sum(axis=0), sizes * count)
         together = one_change(own.z[:, 1].sum(axis=0) / jnp.sqrt(count))
 
-        # Correlations that only one sample has within its clusters show in the pool at half strength.
+        # Correlations in one sample's clusters show in the pool at half strength.
         means = model.means[:, kind[1:] == 3, None] * own.mean[:, :1]
         pairs = Gaps(*(field[:, kind == 3] for field in own))._replace(mean=means)
         pooled, n_pairs = lax.collapse(pooled_z(pairs, labellings.count), 0, 2), sizes[3] * count

@@ -12,7 +12,7 @@ from jts.statistics.default.table import Table
 
 class CommonShift(Part):
     name = "common shift"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {}
 
     def learn(self, table: Table) -> Learnt:
         return Learnt((table.normal + table.values).mean(axis=1))

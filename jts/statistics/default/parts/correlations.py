@@ -21,10 +21,17 @@ SEARCHED_COLUMNS, CHOSEN_PAIRS = 1024, 1024
 
 
 class Correlations(Part):
-    """A wide table has too many pairs. It offers its components', and its most correlated columns'."""
+    """A wide table has too many pairs, so it pairs components, and its most correlated columns."""
 
     name = "correlations"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": 1.3,
+        "factors": -0.2,
+        "skewed": -1.9,
+        "heavy": -1.2,
+        "predictable": -2.3,
+        "correlated": 3.7,
+    }
 
     def applies(self, layout: Layout) -> bool:
         return layout.columns > 1

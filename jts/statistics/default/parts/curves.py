@@ -21,7 +21,15 @@ COMPONENTS = 6  # they stand in for more than a few columns
 
 class Curves(Part):
     name = "curves"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": 0.7,
+        "factors": -0.3,
+        "discrete": -1.4,
+        "skewed": -2.8,
+        "heavy": 2.3,
+        "correlated": -1.1,
+        "clumped": 0.8,
+    }
 
     def applies(self, layout: Layout) -> bool:
         return layout.columns > 1

@@ -14,7 +14,17 @@ from jts.statistics.default.part import OnColumns
 
 class Means(OnColumns):
     name = "means"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": 0.3,
+        "factors": -0.6,
+        "wide": 1.3,
+        "skewed": 2.0,
+        "heavy": 0.8,
+        "predictable": -1.8,
+        "correlated": -0.4,
+        "clustered": 0.8,
+        "ordered": -0.2,
+    }
 
     def score(self, model: Any, gaps: dict[str, Gaps], labellings: Labellings) -> Array:
         slot = np.arange(SLOTS)[:, None]

@@ -18,7 +18,15 @@ NUMBER_SLOTS = np.array([24, 12, 2, 1, 1, 2, 3, 3])[:, None] / 48
 
 class OneColumn(OnColumns):
     name = "one column"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": 1.7,
+        "factors": 1.2,
+        "wide": -0.2,
+        "discrete": 1.5,
+        "skewed": -0.5,
+        "heavy": 0.5,
+        "lawful": -0.9,
+    }
 
     def score(self, model: Any, gaps: dict[str, Gaps], labellings: Labellings) -> Array:
         return either(column_evidence(model, gaps["columns"].z))
@@ -27,13 +35,8 @@ class OneColumn(OnColumns):
 def column_evidence(columns: Columns, z: Array) -> Array:
     """The (columns, batch) log Bayes factors, from the (slots, columns, batch) z-scores."""
     z = z * jnp.sqrt(columns.active)[..., None]
-    odds = jnp.where(columns.is_category, 1 / SLOTS, NUMBER_SLOTS) * SLOTS
-    in_one = one_change(z) + jnp.log(odds)[..., None]
-    in_all = shape_evidence(columns, z)
-    return either(in_one.reshape(SLOTS, -1), in_all.ravel()[None]).reshape(z.shape[1:])
-
-
-def shape_evidence(columns: Columns, z: Array) -> Array:
-    """The same for a change of any kind, which moves each slot as much as it is likely to."""
-    variances = jnp.where(columns.is_category, 1 / SLOTS, NUMBER_SLOTS) ** 0.5 * DECISIVE / 2
-    return one_change(z, (variances * columns.active)[..., None]).sum(axis=0)
+    chances = jnp.where(columns.is_category, 1 / SLOTS, NUMBER_SLOTS)[..., None]
+    in_one = one_change(z) + jnp.log(chances * SLOTS)
+    # A change of any shape moves each slot, and the likelier ones more.
+    in_all = one_change(z, chances**0.5 * DECISIVE / 2 * columns.active[..., None]).sum(axis=0)
+    return either(in_one.reshape(SLOTS, -1), in_all.reshape(1, -1)).reshape(z.shape[1:])

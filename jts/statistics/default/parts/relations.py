@@ -15,7 +15,7 @@ from jts.statistics.default.table import NARROW, Table
 
 class Relations(Part):
     name = "relations"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {"base": 0.6, "skewed": 1.3, "clumped": -2.7, "lawful": 2.7}
 
     def applies(self, layout: Layout) -> bool:
         return 1 < layout.columns <= NARROW

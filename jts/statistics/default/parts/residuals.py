@@ -15,7 +15,16 @@ from jts.statistics.default.table import Table
 
 class Residuals(Part):
     name = "whitened means"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": -0.2,
+        "factors": 1.3,
+        "discrete": 0.6,
+        "skewed": -0.7,
+        "heavy": -0.2,
+        "predictable": 1.5,
+        "correlated": 0.9,
+        "clustered": -0.4,
+    }
 
     def applies(self, layout: Layout) -> bool:
         return layout.columns > 1

@@ -18,7 +18,17 @@ LONELY_COMPONENTS, LONELY_NEIGHBOURS = 24, 8
 
 class Spread(Part):
     name = "spread"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": 0.8,
+        "factors": -0.4,
+        "wide": 1.2,
+        "discrete": 0.7,
+        "heavy": 2.7,
+        "predictable": -1.9,
+        "correlated": -1.5,
+        "clustered": -0.8,
+        "ordered": -0.7,
+    }
 
     def learn(self, table: Table) -> Learnt:
         whitened = table.geometry.whitened
@@ -33,7 +43,7 @@ class Spread(Part):
     def score(self, model: Any, gaps: dict[str, Gaps], labellings: Labellings) -> Array:
         z = gaps[self.name].z
         level, tails, unevenness = one_change(z[0]), one_change(z[1:3]), one_change(z[3])
-        return either(level, tails, (level + unevenness) * 0.9)
+        return either(level, tails, level + unevenness)
 
 
 def _loneliness(points: Array, table: Table) -> Array:

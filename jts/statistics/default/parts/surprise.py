@@ -15,7 +15,16 @@ from jts.statistics.default.table import NARROW, Table
 
 class Surprise(Part):
     name = "surprise"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "base": -0.3,
+        "discrete": 2.3,
+        "skewed": 0.3,
+        "heavy": 0.4,
+        "predictable": 0.6,
+        "correlated": 1.2,
+        "clumped": 0.3,
+        "ordered": -1.1,
+    }
 
     def applies(self, layout: Layout) -> bool:
         return 1 < layout.columns <= NARROW

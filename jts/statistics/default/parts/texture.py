@@ -21,7 +21,14 @@ LEAST_COLUMNS = 16  # fewer are a table, whose column order means nothing
 
 class Texture(Part):
     name = "texture"
-    prior: ClassVar = {"base": 0}
+    prior: ClassVar = {
+        "factors": 0.7,
+        "wide": 1.2,
+        "discrete": -1.3,
+        "skewed": 0.7,
+        "heavy": -0.7,
+        "ordered": 3.0,
+    }
 
     def applies(self, layout: Layout) -> bool:
         ordered = max(layout.row_shape, default=1) >= SHORTEST_AXIS and not layout.categories
