@@ -55,7 +55,12 @@ def designed_test(kind):
         if kind is jts.Paired:
             y, design = y[: len(x)], kind()
         else:
-            design = kind(np.arange(len(x)) // 7, np.arange(len(y)) // 11)
+            design = kind(
+                *(
+                    np.sqrt(np.arange(len(rows)) % 99).astype(int) + np.arange(len(rows)) // 99 * 10
+                    for rows in (x, y)
+                )
+            )
         return jts.permutation_test(KEY, x, y, jts.RDKS(), n_permutations=count, design=design)
 
     return test

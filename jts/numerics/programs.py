@@ -18,8 +18,8 @@ from jts.numerics.device import check_memory
 from jts.numerics.frozen import is_traced
 
 KEPT_PROGRAMS = 32
-# A test is hundreds of small kernels, which XLA's older CPU emitters compile in 60% of the time.
-# Only the outermost jit may ask for them, and later versions have dropped them.
+# XLA's older CPU emitters compile small kernels in 60% of the time, but run a scatter ten times
+# slower. Only the outermost jit may ask for them, and later versions have dropped them.
 QUICK_COMPILATION = (
     {"xla_cpu_use_fusion_emitters": False} if jax.__version_info__ < (0, 11) else None
 )
@@ -31,21 +31,29 @@ _made = itertools.count(1)
 
 
 def compiled(function: Callable[P, R]) -> Callable[P, R]:
-    """`jax.jit` with all keyword arguments static, whose programs live in the store."""
+    """`jax.jit` with all keyword arguments static, whose programs live in the store.
+
+    A first argument whose `short_run` is true says that compiling will take longer than running.
+    """
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
         leaves, structure = jax.tree.flatten(args)
         shapes: Any = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
         settings, outermost = tuple(kwargs.items()), is_plain_call(leaves)
-        return _program(function, settings, outermost, structure, shapes)(*args)
+        quick = getattr(args[0], "short_run", False)
+        return _program(function, settings, outermost, quick, structure, shapes)(*args)
 
     return call
 
 
 @lru_cache(KEPT_PROGRAMS)
 def _program(
-    function: Callable[..., Any], settings: tuple[Any, ...], outermost: bool, *signature: Any
+    function: Callable[..., Any],
+    settings: tuple[Any, ...],
+    outermost: bool,
+    quick: bool,
+    *signature: Any,
 ) -> Callable[..., Any]:
     # JAX holds its caches for this new object only as long as the store holds the object.
     own = wraps(function)(partial(function, **dict(settings)))
@@ -53,7 +61,7 @@ def _program(
         return jax.jit(own)
     if next(_made) % KEPT_PROGRAMS == 0:
         _forget_traces()
-    program = jax.jit(own, compiler_options=QUICK_COMPILATION)
+    program = jax.jit(own, compiler_options=QUICK_COMPILATION if quick else None)
     needs: list[int] = []
 
     def if_it_fits(*args: Any) -> Any:

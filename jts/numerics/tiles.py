@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import jax
@@ -17,6 +18,7 @@ Count = int | Array
 CPU_TILE, ACCELERATOR_TILE = 2**18, 2**26
 CPU_SIDE, ACCELERATOR_SIDE = 512, 2048  # of a tile of pairs of rows
 PRODUCT_ROWS = 512  # a product over fewer rows spends its time writing the result
+LONG_SORT = (2**14, 2**17)  # longer pools have little padding
 PADDED_TILES, LEAST_PADDED_TILE = 8, 128
 
 
@@ -109,6 +111,25 @@ def map_tiles(
 
         results = lax.fori_loop(0, -(-count // size), fill_in, blank)
     return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:length], results)
+
+
+def sort_real(sort: Callable[[Any], Any], lines: Any, tails: Any, count: Count) -> Any:
+    """sort(lines) along their last axis, whose padding is in order already and gives `tails`.
+
+    A sort cannot stop at a traced count, so a long one picks among a few lengths.
+    """
+    length = jax.tree.leaves(lines)[0].shape[-1]
+    if isinstance(count, int) or not LONG_SORT[0] <= length <= LONG_SORT[1]:
+        return sort(lines)
+
+    def of_first(k: int) -> Any:
+        heads = sort(jax.tree.map(lambda line: line[..., :k], lines))
+        return jax.tree.map(
+            lambda head, tail: jnp.concatenate([head, tail[..., k:]], -1), heads, tails
+        )
+
+    lengths = [length * eighths // 8 for eighths in (5, 6, 8)]
+    return lax.switch((count > jnp.array(lengths)).sum(), [partial(of_first, k) for k in lengths])
 
 
 def sum_over_rows(

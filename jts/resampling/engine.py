@@ -31,6 +31,7 @@ from jts.resampling.statistic import Statistic, bind, learn, measure, set_up
 
 MAX_KEPT_NUMBERS = 2**28  # over all labellings
 LEAST_SLOTS = 1024  # for enumerated splits, so that one program serves any number up to this
+SHORT_RUN_VALUES = 2**16
 PILOT_LABELLINGS = 128  # they give a standard deviation to within 6%
 PROBE_BATCH = 2**16  # so large that, in a trace, the arrays that grow with it dwarf the others
 
@@ -102,6 +103,11 @@ class Relabelling(Job):
     @property
     def labellings(self) -> Any:
         return self.schedule.total if self.used is None else self.used
+
+    @property
+    def short_run(self) -> bool:
+        values = jax.tree.leaves(self.plan.rows)[0].size
+        return self.plan.statistic.slow_to_compile and values <= SHORT_RUN_VALUES
 
     def start(self) -> Prepared:
         return prepare(self.plan)

@@ -8,6 +8,7 @@ below the quota. The units are seated at random, such that labelling 0 is the ob
 bijections are independent and alike, so the p-value is exact even if they are not quite uniform.
 """
 
+from functools import partial
 from typing import Any
 
 import jax
@@ -18,6 +19,7 @@ from jax import Array, lax
 from jts.numerics.bijection import Bijections
 from jts.numerics.frozen import Frozen, static
 from jts.numerics.keys import keyed_hash, random_order, scramble, seeded_hash
+from jts.numerics.tiles import map_tiles, sort_real, tile_rows
 from jts.resampling.labellings import Labellings, count_true
 from jts.resampling.padding import Padded
 
@@ -78,7 +80,8 @@ def arrange_units(key: Array, grouping: Grouping) -> Units:
     one_stratum = strata is None
     strata = jnp.where(real, 0 if strata is None else strata, np.iinfo(np.int32).max)
     turn = keyed_hash(key, row if grouping.clusters is None else grouping.clusters)
-    strata, in_y, turn, order = lax.sort((strata, ~in_x, turn, row), num_keys=3)
+    keys = (strata, ~in_x, turn, row)
+    strata, in_y, turn, order = sort_real(partial(lax.sort, num_keys=3), keys, keys, grouping.count)
 
     def changes(ids: Array) -> Array:
         return (ids != jnp.roll(ids, 1)) | (row == 0)
@@ -136,8 +139,15 @@ class Sampler(Frozen):
             swapped = (seeded_hash(pairs, seeds, scramble(~seeds)) >= HALF) & (indices != 0)
             return self._as_labellings(self.grouping.labels[:, None] ^ swapped)
         units, bijections = self.units, Bijections.of(self.key, indices, self.rounds)
+        by_row = (self.seats, units.size, units.quota, _salt(units))
+        if self.grouping.free:
+            return self._as_labellings(bijections.below(*by_row))
+        # Their many rounds make it worth skipping the padding.
+        by_row = jax.tree.map(lambda values: jnp.broadcast_to(values, self.seats.shape), by_row)
+        rows, count = len(self.seats), self.grouping.count
+        size = tile_rows(1, rows, count)
         return self._as_labellings(
-            bijections.below(self.seats, units.size, units.quota, _salt(units))
+            map_tiles(lambda tile: bijections.below(*tile), by_row, size, count)
         )
 
     def enumerate(self, n_splits: Any, indices: Array) -> Labellings:

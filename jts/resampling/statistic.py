@@ -84,6 +84,7 @@ class Statistic(Frozen):
     """The form in which it gets the rows: "values", "centred", "unitless", "ranks", or a tuple."""
 
     batching: ClassVar[Batching] = LABELLINGS
+    slow_to_compile: ClassVar[bool] = False
     why_nan: ClassVar[str] = "The statistic is NaN on the samples as given."
 
     @property

@@ -1,6 +1,6 @@
 """What `explain` measures for each labelling: a score for every column, relation and pair."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -50,16 +50,14 @@ class Evidence(NamedTuple):
 class Findings(MassStatistic):
     reads = READS
     batching = SHARING_TILES
+    slow_to_compile = True
+    pads: ClassVar[Padding] = "always"
     width: int = derived(0, fixed=True)
     categories: tuple[int, ...] = derived((), fixed=True)
 
     @property
     def name(self) -> str:
         return "explain"
-
-    @property
-    def padding(self) -> Padding:
-        return "always"
 
     @property
     def joint_parts(self) -> tuple[Any, ...]:

@@ -80,6 +80,7 @@ class Classifier(MassTrained):
 
     why_nan = WHY_DIVERGED
 
+    slow_to_compile = True
     network: Network = static(default=None)
     loss: Literal["squared", "logit"] = static(default="squared")
     optimiser: Callable[[Any], Any] | optax.GradientTransformation = static(default=optax.adam)

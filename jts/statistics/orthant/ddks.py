@@ -10,7 +10,8 @@ import jax.numpy as jnp
 from jax import Array
 
 from jts.numerics.checks import check_choice
-from jts.numerics.frozen import static
+from jts.numerics.frozen import derived, static
+from jts.numerics.memory import LABELLINGS, SHARING_TILES, Batching
 from jts.resampling.labellings import Labellings
 from jts.resampling.pool import Pool
 from jts.resampling.statistic import Layout, Statistic
@@ -51,9 +52,15 @@ class DDKS(Orthant):
     (1.0, 0.75)
     """
 
+    wide: bool = derived(False, fixed=True)
+
     def bind(self, layout: Layout) -> Statistic:
         exact.check_size(self, layout)
-        return super().bind(layout)
+        return super().bind(layout).updated(wide=layout.columns > exact.MAX_SLAB_COLUMNS)
+
+    @property
+    def batching(self) -> Batching:  # type: ignore[override]
+        return SHARING_TILES if self.wide else LABELLINGS
 
     def set_up(self, key: Array, pool: Pool) -> Any:
         return exact.prepare(pool.rows, pool.count)

@@ -13,7 +13,7 @@ from jax import Array, lax
 
 from jts.numerics.device import running_sum
 from jts.numerics.ranks import sort_lines
-from jts.numerics.tiles import fold_tiles, in_tiles, map_tiles, tile_rows
+from jts.numerics.tiles import fold_tiles, in_tiles, map_tiles, sort_real, tile_rows
 from jts.resampling.labellings import Labellings
 from jts.resampling.pool import Pool
 from jts.statistics.orthant.gaps import Counting, Gap, Gauge
@@ -33,7 +33,9 @@ def in_words(lines: Array) -> Array:
 
 def sort_rows(lines: Array, pool: Pool) -> tuple[Array, Array]:
     """`sort_lines` for (lines, capacity) coordinates, with the padding last and starting no run."""
-    order, starts_run = sort_lines(jnp.where(pool.present, lines, lines.max()))
+    tails = lax.broadcasted_iota(jnp.int32, lines.shape, 1), jnp.zeros(lines.shape, bool)
+    lines = jnp.where(pool.present, lines, lines.max())
+    order, starts_run = sort_real(sort_lines, lines, tails, pool.count)
     return order, starts_run & pool.present
 
 

@@ -112,8 +112,13 @@ def _size_histogram(state: exact.State, picked: Array, d: int, count: Count) -> 
 
 def _union_bound(cells: Array, n: Array, m: Array, gap: Gap) -> Array:
     sizes = jnp.minimum(jnp.arange(len(cells), dtype=jnp.int32), n + m)
-    tails = [log_hypergeometric_tail(*sides, sizes, gap) for sides in ((n, m), (m, n))]
-    bound = jax.nn.logsumexp(jnp.log(cells) + jnp.logaddexp(*tails))
+
+    def both_tails(sizes: Array) -> Array:
+        tails = (log_hypergeometric_tail(*sides, sizes, gap) for sides in ((n, m), (m, n)))
+        return jnp.logaddexp(*tails)
+
+    tails = map_tiles(both_tails, sizes, tile_rows(1, len(sizes), n), n + m + 1)
+    bound = jax.nn.logsumexp(jnp.log(cells) + tails)
     return jnp.where(gap.to_float() > 0, jnp.minimum(bound, 0), 0)
 
 

@@ -7,7 +7,7 @@ time, by a population count of mask & labels. A labelling costs d G^d + d 2^(d-1
 
 import math
 from collections.abc import Callable
-from functools import partial, reduce
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -16,13 +16,15 @@ import numpy as np
 from jax import Array, lax
 
 from jts.numerics.device import argsort
-from jts.numerics.tiles import Count, in_tiles, map_tiles, present, tile_rows
+from jts.numerics.tiles import Count, map_tiles, present, sum_over_range, tile_rows
 from jts.resampling.labellings import Labellings
 from jts.statistics.orthant import grid
 from jts.statistics.orthant.gaps import Gap, Gauge, counted_columns
 from jts.statistics.orthant.grid import WORD, pack
 
 FUSED_SUM = 32  # XLA unrolls a sum this short into the loop that makes its terms
+PADDED_RUNS = 4
+IN_BOUNDS: Any = {"mode": "promise_in_bounds", "wrap_negative_indices": False}
 GRID_COST = 3  # of one pass over one voxel, in population counts
 
 
@@ -31,8 +33,14 @@ class Slabs(NamedTuple):
 
     ranks: Array  # (d, N): a row is at or above a centre if its position reaches the centre's rank
     positions: Array  # (d, N)
-    members: Array  # (d, G, words, WORD) row numbers, padded with N
-    member_positions: Array  # (d, d, G, words, WORD): on the second axis; -1 for padding
+    members: Array  # (runs, d, G, words, WORD) row numbers, padded with N
+    member_positions: Array  # (runs, d, d, G, words, WORD): on the third axis; -1 for padding
+    runs: Any  # how many of a slab's runs of words are in use, if the pool is padded
+
+    @property
+    def width(self) -> Any:
+        """The rows in a slab."""
+        return (1 if self.runs is None else self.runs) * self.members.shape[3] * WORD
 
 
 def cost(rows: int, d: int, words: int) -> float:
@@ -49,16 +57,25 @@ def best_width(rows: int, d: int) -> int:
 
 
 def prepare(ranks: Array, count: Count) -> Slabs:
-    """Sorts (N, d) ranks into slabs."""
+    """Sorts (N, d) ranks into slabs. A padded pool keeps their number, and narrows them."""
     rows, d = ranks.shape
-    width = WORD * best_width(rows, d)
-    order = argsort(jnp.where(present(rows, count), ranks.T, rows).astype(jnp.uint32))
-    row = jnp.arange(rows, dtype=jnp.int32)
+    words, most_runs, runs = best_width(rows, d), 1, None
+    if not isinstance(count, int):
+        most_runs = max(1, min(PADDED_RUNS, words // 4))  # a short run costs more than it saves
+        # Its rows fill only some of the runs, so the runs may be longer than a full pool likes.
+        words = round(words / max(1, most_runs - 0.75))
+    n_slabs = math.ceil(rows / (most_runs * words * WORD))
+    if most_runs > 1:
+        runs = -(-count // (n_slabs * words * WORD))
+    keys = jnp.where(present(rows, count), ranks.T, rows).astype(jnp.uint32)
+    order, row = argsort(keys), jnp.arange(rows, dtype=jnp.int32)
     positions = jax.vmap(lambda line: row.at[line].set(row, unique_indices=True))(order)
-    members = jax.vmap(lambda line: in_tiles(line, width, fill=rows))(order)
-    members = members.reshape(d, -1, width // WORD, WORD)
-    located = jnp.pad(positions, ((0, 0), (0, 1)), constant_values=-1)[:, members].swapaxes(0, 1)
-    return Slabs(ranks.T, positions, members, located)
+    run, slab, place = np.ogrid[:most_runs, :n_slabs, : words * WORD]
+    at = (run + slab * (1 if runs is None else runs)) * words * WORD + place
+    members = order.at[:, at].get(mode="fill", fill_value=rows).swapaxes(0, 1)
+    members = members.reshape(most_runs, d, n_slabs, words, WORD)
+    located = jnp.pad(positions, ((0, 0), (0, 1)), constant_values=-1)[:, members]
+    return Slabs(ranks.T, positions, members, jnp.moveaxis(located, 0, 2), runs)
 
 
 def largest_gaps(
@@ -88,16 +105,22 @@ def orthant_sizes(slabs: Slabs, labels: Array, count: Count) -> Array:
 
 
 def _tile(slabs: Slabs, labels: Array, centres: int, count: Count) -> int:
-    (d, _, words, _), batch = slabs.members.shape, labels.shape[1]
+    (_, d, _, words, _), batch = slabs.members.shape, labels.shape[1]
     return tile_rows(d * words * max(batch, WORD * d) + 2**d * batch, centres, count)
 
 
 def _counter(slabs: Slabs, labels: Array, count: Count) -> Callable[[Array], list[Array]]:
     """A function from a tile of centres to their dominance counts under these labellings."""
-    d, n_slabs, words, _ = slabs.members.shape
-    voxels = grid.voxel_counts(slabs.positions // (words * WORD), n_slabs + 1, labels, count)
-    table = grid.dominance_table(voxels, n_slabs + 1, d)
-    label_words = pack(grid.take_rows(labels, jnp.minimum(slabs.members, len(labels) - 1)), 3)
+    _, d, n_slabs, _, _ = slabs.members.shape
+    own_slabs = jnp.minimum(slabs.positions // slabs.width, n_slabs)
+    table = grid.dominance_table(
+        grid.voxel_counts(own_slabs, n_slabs + 1, labels, count), n_slabs + 1, d
+    )
+
+    def in_words(members: Array) -> Array:
+        return pack(grid.take_rows(labels, jnp.minimum(members, len(labels) - 1)), 4)
+
+    label_words = map_tiles(in_words, slabs.members, 1, slabs.runs)
     return lambda centres: _dominance(slabs, centres, table, label_words)
 
 
@@ -106,25 +129,28 @@ def _dominance(slabs: Slabs, centres: Array, table: Array, label_words: Array) -
 
     In the arrays below, the first axis is the one that moves.
     """
-    d, n_slabs, words, _ = slabs.members.shape
+    _, d, n_slabs, words, _ = slabs.members.shape
     ranks = slabs.ranks[:, centres]
-    own = lax.div(ranks, jnp.int32(words * WORD))
+    own = lax.div(ranks, jnp.int32(slabs.width))
     moved = np.tri(d, dtype=bool)[:, :, None]
-    lowest = jnp.where(moved, ranks, (own + 1) * words * WORD)
-    take_own = jax.vmap(partial(jnp.take, axis=1, mode="clip"))
-    above = pack(take_own(slabs.member_positions, own) >= lowest[..., None, None], 4)
-
+    lowest = jnp.where(moved, ranks, (own + 1) * slabs.width)
     subsets = grid.subsets(d)
     containing = [[subset for subset in subsets if subset[axis]] for axis in range(d)]
     ignored = np.where(containing, 0, 2**WORD - 1).astype(np.uint32)[..., None, None]
-    masks = reduce(jnp.bitwise_and, [above[:, None, j] | ignored[:, :, j] for j in range(d)])
-    own_labels = jax.vmap(grid.take_rows)(label_words, own)
-    bits = lax.population_count(masks[..., None] & own_labels[:, None])
-    uncovered: Any = sum(
-        bits[..., start : start + FUSED_SUM, :].astype(jnp.int32).sum(axis=3, dtype=jnp.int32)
-        for start in range(0, words, FUSED_SUM)
-    )
 
+    def uncovered_in(run: Any) -> Any:
+        axis = np.arange(d)[:, None]
+        positions = slabs.member_positions.at[run, axis[..., None], axis, own[:, None]]
+        above = pack(positions.get(**IN_BOUNDS) >= lowest[..., None, None], 4)
+        masks = reduce(jnp.bitwise_and, [above[:, None, j] | ignored[:, :, j] for j in range(d)])
+        own_labels = label_words.at[run, axis, own].get(**IN_BOUNDS)
+        bits = lax.population_count(masks[..., None] & own_labels[:, None])
+        return sum(
+            bits[..., start : start + FUSED_SUM, :].astype(jnp.int32).sum(axis=3, dtype=jnp.int32)
+            for start in range(0, words, FUSED_SUM)
+        )
+
+    uncovered = uncovered_in(0) if slabs.runs is None else sum_over_range(uncovered_in, slabs.runs)
     return [
         at_corner + sum(uncovered[j, containing[j].index(subset)] for j in range(d) if subset[j])
         for subset, at_corner in zip(

@@ -85,6 +85,7 @@ class VAEDivergence(MassStatistic):
     """
 
     pads = "always"
+    slow_to_compile = True
     batching = Batching(1, 16)  # more models at once only fall out of the cache
     why_nan = WHY_DIVERGED
 
