@@ -15,21 +15,21 @@ from jax import Array
 from jts.numerics.products import matmul
 from jts.statistics.default.table import NARROW, Table
 
-FLOOR = 0.1  # of the weight is shared evenly, so that no part is ever switched off
+FLOOR = 0.07  # of the weight is shared evenly, so that no part is ever switched off
 
 # Where each sign turns from 0 to 1, and how steeply. Fitted by benchmarks/fit_priors.py.
 TURNS = {
-    "factors": (0.52, 6.03),
-    "wide": (0.0, 3.01),
-    "discrete": (0.23, 10.15),
-    "skewed": (-3.38, 4.05),
-    "heavy": (1.09, 1.28),
-    "predictable": (0.08, 15.49),
-    "correlated": (1.33, 3.5),
-    "clumped": (3.44, 5.04),
-    "clustered": (-0.01, 1.0),
-    "lawful": (5.99, 2.0),
-    "ordered": (1.5, 4.0),
+    "factors": (0.31, 13.27),
+    "wide": (-0.25, 4.11),
+    "discrete": (0.31, 13.8),
+    "skewed": (-3.24, 6.38),
+    "heavy": (0.83, 1.54),
+    "predictable": (-0.09, 27.68),
+    "correlated": (1.24, 6.95),
+    "clumped": (4.55, 4.43),
+    "clustered": (0.33, 1.06),
+    "lawful": (3.89, 1.58),
+    "ordered": (1.55, 4.32),
 }
 
 
@@ -52,7 +52,10 @@ def common_signs(table: Table) -> dict[str, Array]:
         "factors": jnp.log(variances[0] / noise_edge + 1e-9),
         "wide": jnp.log(jnp.asarray(d / NARROW, values.dtype)),
         "discrete": tied / d,
-        "skewed": jnp.log(jnp.maximum(1 - both**2 / (of_normal * of_values), 1e-4)),
+        # How far the values are from normal. A wide table has only ranks for values.
+        "skewed": jnp.log(
+            jnp.maximum(1 - both**2 / (of_normal * of_values), 1e-4) if table.narrow else 1e-4
+        ),
         # Mardia's kurtosis, as a z-score.
         "heavy": jnp.log(excess / (2 * rank) + 1e-3) * jnp.sqrt(rows / (2 + 12 / rank)),
     }

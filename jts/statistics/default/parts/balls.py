@@ -19,12 +19,14 @@ SIZES, CENTRES = np.array([12, 36]), 128
 class Balls(Part):
     name = "balls"
     prior: ClassVar = {
-        "base": -0.8,
+        "base": -1.1,
         "factors": 1.0,
-        "skewed": 1.5,
-        "clumped": 0.6,
-        "lawful": 0.2,
-        "ordered": 2.3,
+        "wide": 2.0,
+        "discrete": 0.2,
+        "skewed": 1.8,
+        "clumped": 1.0,
+        "lawful": 0.3,
+        "ordered": 2.7,
     }
 
     def learn(self, table: Table) -> Learnt:

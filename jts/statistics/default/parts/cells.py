@@ -25,7 +25,13 @@ class FineCells(Part):
     """Partitions by each column, by each pair of the first few, and by a hash of the whole row."""
 
     name = "fine detail"
-    prior: ClassVar = {"base": -1.6}
+    prior: ClassVar = {
+        "base": -1.3,
+        "discrete": 1.5,
+        "heavy": 0.5,
+        "predictable": -0.3,
+        "ordered": 0.6,
+    }
 
     def learn(self, table: Table) -> Learnt:
         ranks, pool, d = table.pool.rows[0], table.pool, table.width

@@ -24,13 +24,12 @@ class Clump(Part):
 
     name = "clump"
     prior: ClassVar = {
-        "base": -0.2,
-        "discrete": -0.5,
-        "skewed": -0.6,
-        "heavy": -0.7,
+        "factors": -0.3,
+        "discrete": -1.0,
+        "heavy": -0.9,
         "predictable": 0.2,
-        "clumped": 1.5,
-        "clustered": 1.6,
+        "correlated": -0.6,
+        "clumped": 4.4,
     }
 
     def learn(self, table: Table) -> Learnt:

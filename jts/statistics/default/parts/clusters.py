@@ -33,13 +33,12 @@ class Mixture(NamedTuple):
 class Clusters(Part):
     name = "clusters"
     prior: ClassVar = {
-        "base": -0.5,
-        "discrete": -0.6,
-        "skewed": 1.2,
-        "heavy": -2.0,
-        "predictable": 0.5,
-        "clumped": -0.2,
-        "clustered": 3.5,
+        "base": -0.7,
+        "discrete": -0.2,
+        "skewed": 1.0,
+        "heavy": -2.2,
+        "correlated": 0.4,
+        "clustered": 3.6,
     }
 
     def learn(self, table: Table) -> Learnt:

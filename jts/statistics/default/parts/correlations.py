@@ -25,12 +25,15 @@ class Correlations(Part):
 
     name = "correlations"
     prior: ClassVar = {
-        "base": 1.3,
-        "factors": -0.2,
-        "skewed": -1.9,
-        "heavy": -1.2,
-        "predictable": -2.3,
+        "base": 0.8,
+        "factors": -1.0,
+        "wide": -0.3,
+        "skewed": -0.9,
+        "heavy": -0.7,
+        "predictable": -1.4,
         "correlated": 3.7,
+        "clumped": -0.2,
+        "clustered": -0.3,
     }
 
     def applies(self, layout: Layout) -> bool:

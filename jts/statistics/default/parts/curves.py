@@ -22,13 +22,13 @@ COMPONENTS = 6  # they stand in for more than a few columns
 class Curves(Part):
     name = "curves"
     prior: ClassVar = {
-        "base": 0.7,
-        "factors": -0.3,
-        "discrete": -1.4,
-        "skewed": -2.8,
-        "heavy": 2.3,
-        "correlated": -1.1,
-        "clumped": 0.8,
+        "factors": -2.1,
+        "discrete": -0.8,
+        "skewed": -2.5,
+        "heavy": 2.5,
+        "predictable": 1.0,
+        "correlated": -0.8,
+        "clumped": -0.3,
     }
 
     def applies(self, layout: Layout) -> bool:

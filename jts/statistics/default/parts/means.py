@@ -15,14 +15,13 @@ from jts.statistics.default.part import OnColumns
 class Means(OnColumns):
     name = "means"
     prior: ClassVar = {
-        "base": 0.3,
-        "factors": -0.6,
-        "wide": 1.3,
-        "skewed": 2.0,
-        "heavy": 0.8,
-        "predictable": -1.8,
-        "correlated": -0.4,
-        "clustered": 0.8,
+        "base": 2.6,
+        "factors": -0.4,
+        "wide": 0.2,
+        "skewed": 1.3,
+        "predictable": -3.4,
+        "correlated": -0.8,
+        "clustered": 1.5,
         "ordered": -0.2,
     }
 

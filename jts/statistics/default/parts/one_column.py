@@ -19,13 +19,12 @@ NUMBER_SLOTS = np.array([24, 12, 2, 1, 1, 2, 3, 3])[:, None] / 48
 class OneColumn(OnColumns):
     name = "one column"
     prior: ClassVar = {
-        "base": 1.7,
-        "factors": 1.2,
-        "wide": -0.2,
-        "discrete": 1.5,
-        "skewed": -0.5,
-        "heavy": 0.5,
-        "lawful": -0.9,
+        "base": 1.2,
+        "factors": 1.3,
+        "discrete": 1.4,
+        "predictable": -0.4,
+        "correlated": 0.2,
+        "lawful": -0.2,
     }
 
     def score(self, model: Any, gaps: dict[str, Gaps], labellings: Labellings) -> Array:

@@ -15,7 +15,13 @@ from jts.statistics.default.table import NARROW, Table
 
 class Relations(Part):
     name = "relations"
-    prior: ClassVar = {"base": 0.6, "skewed": 1.3, "clumped": -2.7, "lawful": 2.7}
+    prior: ClassVar = {
+        "base": -0.4,
+        "heavy": -0.8,
+        "correlated": -0.4,
+        "clumped": -0.5,
+        "lawful": 3.6,
+    }
 
     def applies(self, layout: Layout) -> bool:
         return 1 < layout.columns <= NARROW

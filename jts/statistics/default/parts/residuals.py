@@ -16,14 +16,13 @@ from jts.statistics.default.table import Table
 class Residuals(Part):
     name = "whitened means"
     prior: ClassVar = {
-        "base": -0.2,
-        "factors": 1.3,
-        "discrete": 0.6,
-        "skewed": -0.7,
-        "heavy": -0.2,
-        "predictable": 1.5,
-        "correlated": 0.9,
-        "clustered": -0.4,
+        "base": -0.3,
+        "factors": 2.0,
+        "discrete": 0.4,
+        "heavy": -0.5,
+        "correlated": 0.7,
+        "clumped": 0.2,
+        "lawful": 1.1,
     }
 
     def applies(self, layout: Layout) -> bool:

@@ -19,15 +19,16 @@ LONELY_COMPONENTS, LONELY_NEIGHBOURS = 24, 8
 class Spread(Part):
     name = "spread"
     prior: ClassVar = {
-        "base": 0.8,
-        "factors": -0.4,
-        "wide": 1.2,
-        "discrete": 0.7,
-        "heavy": 2.7,
-        "predictable": -1.9,
-        "correlated": -1.5,
-        "clustered": -0.8,
-        "ordered": -0.7,
+        "base": 1.4,
+        "factors": -1.1,
+        "wide": 0.5,
+        "skewed": -1.1,
+        "heavy": 2.8,
+        "predictable": -0.7,
+        "correlated": -1.0,
+        "clumped": -0.8,
+        "clustered": -0.3,
+        "lawful": -0.3,
     }
 
     def learn(self, table: Table) -> Learnt:

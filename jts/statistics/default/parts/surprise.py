@@ -16,14 +16,12 @@ from jts.statistics.default.table import NARROW, Table
 class Surprise(Part):
     name = "surprise"
     prior: ClassVar = {
-        "base": -0.3,
-        "discrete": 2.3,
-        "skewed": 0.3,
-        "heavy": 0.4,
-        "predictable": 0.6,
-        "correlated": 1.2,
-        "clumped": 0.3,
-        "ordered": -1.1,
+        "base": -0.7,
+        "discrete": 2.6,
+        "skewed": 0.7,
+        "predictable": 0.7,
+        "correlated": 1.4,
+        "ordered": -0.3,
     }
 
     def applies(self, layout: Layout) -> bool:

@@ -22,12 +22,12 @@ LEAST_COLUMNS = 16  # fewer are a table, whose column order means nothing
 class Texture(Part):
     name = "texture"
     prior: ClassVar = {
-        "factors": 0.7,
-        "wide": 1.2,
-        "discrete": -1.3,
-        "skewed": 0.7,
-        "heavy": -0.7,
-        "ordered": 3.0,
+        "factors": 1.6,
+        "wide": 1.3,
+        "discrete": -1.1,
+        "heavy": -0.9,
+        "clumped": -0.4,
+        "ordered": 2.6,
     }
 
     def applies(self, layout: Layout) -> bool:
