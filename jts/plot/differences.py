@@ -12,7 +12,7 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from jts.analyses.explanation.result import Explanation, column_name
-from jts.analyses.explanation.words import FAR, Column, describe, show_value
+from jts.analyses.explanation.words import FAR, Column, describe
 from jts.numerics.brief import brief_name
 from jts.plot.style import ACCENT, MAIN, QUIET, axes_for, label_ticks, verbatim
 
@@ -102,7 +102,8 @@ def columns(
         title = "\n".join([column_name(column.name), *textwrap.wrap(finding, 56, max_lines=2)])
         upper.set_title(title, size="small", **verbatim([title]))
         _draw_column(column, upper, lower)
-    figure.axes[-2 * len(shown)].legend(frameon=False)
+        if k == 0:
+            upper.legend(frameon=False)
     hidden = len(set(changed) - set(shown))
     for line in _left_out(
         {"changed column": hidden, "other column": len(result.columns) - len(shown) - hidden}
@@ -144,7 +145,7 @@ def _bars(column: Column, ax: Axes) -> tuple[np.ndarray, np.ndarray, str]:
     values, *counts = column.counts()
     in_x, in_y = (own / max(own.sum(), 1) for own in counts)
     kept = np.sort(np.argsort(-np.abs(in_x - in_y) / np.sqrt(in_x + in_y))[:BARS])
-    labels = [show_value(column.readable(value), quoted=False) for value in values[kept]]
+    labels = [column.shown(value, quoted=False) for value in values[kept]]
     shown = np.array(counts)[:, kept]
     if any(column.gaps):
         labels, shown = [*labels, "(gap)"], np.column_stack([shown, column.gaps])
@@ -192,7 +193,9 @@ def pair(result: Explanation, names: Sequence[Any] | None = None, ax: Axes | Non
         points = rng.permutation(points[visible])[:POINTS]
         hidden += len(first) - len(points)
         points += rng.uniform(-0.3, 0.3, points.shape) * [c.levels is not None for c in both]
-        ax.scatter(*points.T, s=7, color=colour, alpha=0.45, linewidths=0, label=name)
+        ax.scatter(
+            points[:, 0], points[:, 1], s=7, color=colour, alpha=0.45, linewidths=0, label=name
+        )
     for axis, column in zip((ax.xaxis, ax.yaxis), both, strict=True):
         axis.set_label_text(column_name(column.name), **verbatim([column.name]))
         _readable_ticks(axis, column)
@@ -225,7 +228,7 @@ def _readable_ticks(axis: Any, column: Column) -> None:
         label_ticks(axis, column.levels[:BARS], slant=axis.axis_name == "x")
     elif column.time_type is not None:
         axis.set_major_locator(MaxNLocator(3))
-        axis.set_major_formatter(FuncFormatter(lambda at, _: show_value(column.readable(at))[:16]))
+        axis.set_major_formatter(FuncFormatter(lambda at, _: column.shown(at)[:16]))
 
 
 def _left_out(counts: dict[str, int]) -> list[str]:

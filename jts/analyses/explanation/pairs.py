@@ -89,7 +89,7 @@ class Correlated(NamedTuple):
         return self._from_gaps(labellings, margins, others, gaps.reshape(*others.shape, -1))
 
     def _from_gaps(
-        self, labellings: Labellings, margins: tuple[Array, Array], others: Array, gaps: Array
+        self, labellings: Labellings, margins: tuple[Array, Array], others: Any, gaps: Array
     ) -> tuple[Array, Array]:
         """Column j is paired with others[k, j], and `gaps` are those of their products."""
         (mean, scale), column = margins, jnp.arange(others.shape[1])

@@ -46,7 +46,7 @@ class Region(Frozen):
                 readable(end, self.time_type(j), self.levels[j]) if np.isfinite(end) else None
                 for end in ends[j].tolist()
             )
-            for j in np.flatnonzero(np.isfinite(ends).any(axis=1))
+            for j in np.flatnonzero(np.isfinite(ends).any(axis=1)).tolist()
         }
 
     def __repr__(self) -> str:
@@ -231,7 +231,7 @@ class Explanation(Noted):
             lines += [
                 f'{len(rows):,} rows of {name} stand out; top_rows("{name}") has them.'
                 for name in ("x", "y")
-                if len(rows := self.top_rows(name))  # type: ignore[arg-type]
+                if len(rows := self.top_rows(name))
             ]
         return [
             line if line[0] == " " else textwrap.fill(line, WIDTH, subsequent_indent="  ")

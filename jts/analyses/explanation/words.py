@@ -8,8 +8,8 @@ from scipy import stats
 
 from jts.numerics.brief import brief_name
 
-CLEAR = 3.0  # a z-score
-CLEAR_AMONG_MANY = 4.5
+FAINT, CLEAR, CLEAR_AMONG_MANY = 2.0, 3.0, 4.5  # z-scores
+MANY_VALUES, LONGEST_LABEL = 20, 24
 FAR = 5  # ranges between the quartiles, from the nearer quartile
 SAID = 3
 
@@ -31,8 +31,8 @@ class Column(NamedTuple):
         sides = np.split(places, [len(self.x)])
         return values, *(np.bincount(own, minlength=len(values)) for own in sides)
 
-    def readable(self, value: Any) -> Any:
-        return readable(value, self.time_type, self.levels)
+    def shown(self, value: Any, quoted: bool = True) -> str:
+        return show_value(readable(value, self.time_type, self.levels), quoted)
 
 
 def readable(value: Any, time_type: Any, levels: Any) -> Any:
@@ -47,103 +47,101 @@ def readable(value: Any, time_type: Any, levels: Any) -> Any:
 def show_value(value: Any, quoted: bool = True) -> str:
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, unit="auto"))
-    if isinstance(value, np.timedelta64):
-        return str(value.item())
-    if isinstance(value, float | np.floating):
-        return (
-            f"{value:.4g}"
-            if abs(value) < 1e4
-            else f"{value:,.13g}"
-            if abs(value) > 1e7
-            else f"{value:,.0f}"
-        )
     value = value.item() if isinstance(value, np.generic) else value
-    return brief_name(value) if quoted else str(value)[:24]
+    if isinstance(value, float):
+        # Far from zero, the leading digits are likely an offset that all values share.
+        return f"{value:.6g}" if abs(value) < 1e4 else f"{value:,.13g}"
+    return brief_name(value) if quoted and isinstance(value, str) else str(value)[:LONGEST_LABEL]
 
 
-def describe(column: Column, names: tuple[str, str] = ("x", "y")) -> str:
+def describe(column: Column) -> str:
     """The clearest few changes, or that of shape if none is clear."""
-    changes = [*_gaps(column, names)]
-    if len(column.x) and len(column.y):
-        changes += _levels(column, names) if column.is_category else _numbers(column, names)
-    clear = [text for z, text in sorted(changes, reverse=True) if z >= CLEAR]
+    (x_gaps, y_gaps), n, m = column.gaps, len(column.x), len(column.y)
+    gaps = Shares(x_gaps, n + x_gaps, y_gaps, m + y_gaps)
+    changes = [(float(abs(gaps.z)), f"gaps in {gaps}")]
+    if n and m:
+        values, in_x, in_y = column.counts()
+        few = column.is_category or len(values) <= 2
+        for kind in (_levels,) if few else (_place_and_spread, _piles, _outliers):
+            changes += kind(column, values, Shares(in_x, n, in_y, m))
+    changes.sort(reverse=True)
+    said = [text for z, text in changes[:SAID] if z >= min(CLEAR, max(changes[0][0], FAINT))]
     vague = "its levels are mixed differently" if column.is_category else "its shape differs"
-    best = max(changes, default=(0, ""))
-    return "; ".join(clear[:SAID]) or (best[1] if best[0] > 2 else vague)
+    return "; ".join(said) or vague
 
 
-def _share_z(in_x: Any, n: int, in_y: Any, m: int) -> Any:
-    pooled = (in_x + in_y) / (n + m)
-    return np.abs(in_x / n - in_y / m) / np.sqrt(pooled * (1 - pooled) * (1 / n + 1 / m) + 1e-300)
+class Shares(NamedTuple):
+    """The rows of each sample that have something, and all its rows."""
+
+    in_x: Any
+    n: int
+    in_y: Any
+    m: int
+
+    @property
+    def z(self) -> Any:
+        """Positive if the share is higher in y."""
+        pooled = (self.in_x + self.in_y) / (self.n + self.m)
+        variance = pooled * (1 - pooled) * (1 / self.n + 1 / self.m)
+        return (self.in_y / self.m - self.in_x / self.n) / np.sqrt(variance + 1e-300)
+
+    def of(self, values: Any) -> "Shares":
+        return Shares(self.in_x[values].sum(), self.n, self.in_y[values].sum(), self.m)
+
+    def __str__(self) -> str:
+        return f"{100 * self.in_x / self.n:.3g}% of x and {100 * self.in_y / self.m:.3g}% of y"
 
 
-def _shares(in_x: int, n: int, in_y: int, m: int, names: tuple[str, str]) -> str:
-    return f"{100 * in_x / n:.3g}% of {names[0]} and {100 * in_y / m:.3g}% of {names[1]}"
+Changes = Iterator[tuple[float, str]]
+"""Each with the z-score of how clear it is."""
 
 
-def _gaps(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, str]]:
-    (in_x, in_y), n, m = column.gaps, len(column.x), len(column.y)
-    counts = in_x, n + in_x, in_y, m + in_y
-    yield _share_z(*counts), f"gaps in {_shares(*counts, names)}"
+def _levels(column: Column, values: np.ndarray, shares: Shares) -> Changes:
+    sizes = np.abs(shares.z)
+    for k in np.argsort(-sizes)[: min(SAID, len(values) - 1)]:
+        yield sizes[k], f"{column.shown(values[k])} is {shares.of(k)}"
 
 
-def _levels(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, str]]:
-    (values, in_x, in_y), n, m = column.counts(), len(column.x), len(column.y)
-    z = _share_z(in_x, n, in_y, m)
-    for k in np.argsort(-z)[: min(SAID, len(values) - 1)]:
-        shares = _shares(in_x[k], n, in_y[k], m, names)
-        yield z[k], f"{show_value(column.readable(values[k]))} is {shares}"
+def _place_and_spread(column: Column, values: np.ndarray, shares: Shares) -> Changes:
+    def rank_z(x: np.ndarray, y: np.ndarray) -> float:
+        in_x, in_y = np.split(ranks := stats.rankdata(np.concatenate([x, y])), [len(x)])
+        noise = ranks.std() * np.sqrt(1 / len(x) + 1 / len(y))
+        return (in_y.mean() - in_x.mean()) / (noise + 1e-300)
 
-
-def _numbers(column: Column, names: tuple[str, str]) -> Iterator[tuple[float, str]]:
-    x, y, n, m = column.x, column.y, len(column.x), len(column.y)
-    values, in_x, in_y = column.counts()
-
-    def shown(value: Any) -> str:
-        return show_value(column.readable(value))
-
-    def rank_z(of_x: np.ndarray, of_y: np.ndarray) -> float:
-        ranks = stats.rankdata(np.concatenate([of_x, of_y]))
-        return (ranks[n:].mean() - ranks[:n].mean()) / (
-            ranks.std() * np.sqrt(1 / n + 1 / m) + 1e-300
-        )
-
-    if len(values) <= 2:
-        yield from _levels(column, names)
-        return
-    quartiles = [np.quantile(own, [0.25, 0.5, 0.75], method="inverted_cdf") for own in (x, y)]
-    (_, middle_x, _), (_, middle_y, _) = quartiles
-    shift = rank_z(x, y)
-    medians = f" (median {shown(middle_y)} against {shown(middle_x)})" * bool(middle_x != middle_y)
-    yield abs(shift), f"{'higher' if shift > 0 else 'lower'} in {names[1]}{medians}"
-    spread = (
-        rank_z(np.abs(x - x.mean()), np.abs(y - y.mean()))
-        if len(values) < 10
-        else rank_z(np.abs(x - middle_x), np.abs(y - middle_y))
+    x, y = column.x, column.y
+    middle_x, middle_y = (np.quantile(own, 0.5, method="inverted_cdf") for own in (x, y))
+    medians = f" (median {column.shown(middle_y)} against {column.shown(middle_x)})"
+    shift, spread = rank_z(x, y), rank_z(np.abs(x - middle_x), np.abs(y - middle_y))
+    yield (
+        abs(shift),
+        f"{'higher' if shift > 0 else 'lower'} in y{medians * bool(middle_x != middle_y)}",
     )
-    yield abs(spread), f"{'wider' if spread > 0 else 'narrower'} in {names[1]}"
+    yield abs(spread), f"{'wider' if spread > 0 else 'narrower'} in y"
 
+
+def _piles(column: Column, values: np.ndarray, shares: Shares) -> Changes:
     # A pile stands out from its neighbours, whose shares a shift would have moved too.
-    z = _share_z(in_x, n, in_y, m) * np.sign(in_y / m - in_x / n)
+    z = shares.z
     around = np.pad(z, 1)
-    piles = np.abs(z) - np.maximum(0, np.maximum(around[:-2] * np.sign(z), around[2:] * np.sign(z)))
-    distinct = np.count_nonzero(in_x), np.count_nonzero(in_y)
-    coarse = int(distinct[1] < distinct[0])
-    if (
-        distinct[coarse] < distinct[1 - coarse] / 2 * min(1, (m / n) if coarse else (n / m))
-        and distinct[1 - coarse] > 20
-    ):
-        counts = f"{distinct[coarse]:,} distinct values against {distinct[1 - coarse]:,}"
-        yield max(piles.max(), CLEAR) + 1, f"coarser in {names[coarse]} ({counts})"
-    k = piles.argmax()
-    shares = _shares(in_x[k], n, in_y[k], m, names)
-    yield piles[k] - CLEAR_AMONG_MANY + CLEAR, f"piles up at {shown(values[k])}, which is {shares}"
+    heights = np.abs(z) - np.maximum(around[:-2] * np.sign(z), around[2:] * np.sign(z)).clip(0)
+    k = heights.argmax()
+    text = f"piles up at {column.shown(values[k])}, which is {shares.of(k)}"
+    yield heights[k] - CLEAR_AMONG_MANY + CLEAR, text
 
-    low, high = min(own[0] for own in quartiles) * 1.0, max(own[2] for own in quartiles) * 1.0
+    in_x, in_y = np.count_nonzero(shares.in_x), np.count_nonzero(shares.in_y)
+    for name, few, many, size in (
+        ("x", in_x, in_y, shares.n / shares.m),
+        ("y", in_y, in_x, shares.m / shares.n),
+    ):
+        if many > MANY_VALUES and few < many / 2 * min(1, size):
+            text = f"coarser in {name} ({few:,} distinct values against {many:,})"
+            yield max(heights[k], CLEAR) + 1, text
+
+
+def _outliers(column: Column, values: np.ndarray, shares: Shares) -> Changes:
+    quartiles = np.array([np.quantile(own, [0.25, 0.75]) for own in (column.x, column.y)])
+    low, high = quartiles.min(), quartiles.max()
     far = (values < low - FAR * (high - low)) | (values > high + FAR * (high - low))
     if high > low and far.any():
-        counts = in_x[far].sum(), n, in_y[far].sum(), m
-        farthest = values[far][np.abs(values[far] - low).argmax()]
-        in_each = f"{counts[0]:,} in {names[0]} and {counts[2]:,} in {names[1]}"
-        text = f"outliers as far as {shown(farthest)} ({in_each})"
-        yield _share_z(*counts), text
+        own, farthest = shares.of(far), column.shown(values[np.abs(values - low).argmax()])
+        yield abs(own.z), f"outliers as far as {farthest} ({own.in_x:,} in x and {own.in_y:,} in y)"
