@@ -21,13 +21,12 @@ key = jax.random.key(0)
 result = jts.permutation_test(key, x, y, jts.RDKS())
 explanation = jts.explain(key, x, y)
 print(result, explanation, sep="\n\n")
-print(
-    "\nThe wines that are most typical of y:",
-    y.iloc[explanation.y_scores.argsort()[:3].tolist(), :4],
-    sep="\n",
-)
+print("\nThe wines that least belong to x:", y.iloc[explanation.top_rows()[:3], :4], sep="\n")
 
-figure, axes = plt.subplots(1, 2, figsize=(11, 4), width_ratios=[2, 3], layout="constrained")
+figure = plt.figure(figsize=(11, 7.5), layout="constrained")
+upper, lower = figure.subfigures(2)
+axes = upper.subplots(1, 2, width_ratios=[2, 3])
 jts.plot.null_distribution(result, axes[0]).set_title("Do they differ?")
-jts.plot.explanation(explanation, axes[1], top=13).set_title("Where?", pad=22)
-figure.savefig(arguments.output, dpi=110)
+jts.plot.explanation(explanation, axes[1]).set_title("Where?", pad=22)
+jts.plot.columns(explanation, figure=lower, top=3)
+figure.savefig(arguments.output, dpi=100)

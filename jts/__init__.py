@@ -6,10 +6,11 @@ from types import ModuleType
 from jts import ntk, parts, problems, vae
 from jts.analyses.explanation.explain import explain
 from jts.analyses.explanation.result import Explanation, Region
-from jts.analyses.one_sample import ddks_one_sample, one_sample_test
+from jts.analyses.one_sample import Cdf, ddks_one_sample, one_sample_test
 from jts.analyses.pairwise import PairwiseResult, pairwise
 from jts.analyses.permutation import permutation_test
-from jts.analyses.power import PowerResult, SampleSize, min_sample_size, power
+from jts.analyses.power import PowerResult, ProblemLike, SampleSize, min_sample_size, power
+from jts.inputs.samples import SampleLike
 from jts.numerics.device import formulation
 from jts.numerics.frozen import static
 from jts.resampling.designs import Clusters, Design, Paired, Strata
@@ -23,9 +24,11 @@ from jts.statistics.classical.hotelling import Hotelling
 from jts.statistics.classical.marginal_ks import MarginalKS
 from jts.statistics.classical.sliced_wasserstein import SlicedWasserstein
 from jts.statistics.default.statistic import Omnibus
+from jts.statistics.function import StatisticLike
 from jts.statistics.fuse import Fuse
 from jts.statistics.kernel.energy import Energy
 from jts.statistics.kernel.mmd import MMD, MMDFuse
+from jts.statistics.neural.adapter import Network
 from jts.statistics.neural.classifier import Classifier
 from jts.statistics.neural.curves import TrainingCurves
 from jts.statistics.neural.witness import Witness
@@ -43,6 +46,7 @@ __all__ = [
     "NTK",
     "RDKS",
     "VDKS",
+    "Cdf",
     "Classifier",
     "Clusters",
     "Design",
@@ -57,16 +61,20 @@ __all__ = [
     "Layout",
     "MMDFuse",
     "MarginalKS",
+    "Network",
     "Omnibus",
     "Paired",
     "PairwiseResult",
     "Pool",
     "PowerResult",
+    "ProblemLike",
     "Region",
+    "SampleLike",
     "SampleSize",
     "Significance",
     "SlicedWasserstein",
     "Statistic",
+    "StatisticLike",
     "Strata",
     "TestResult",
     "Trained",

@@ -9,7 +9,7 @@ from jax import Array, lax
 
 from jts.numerics.device import argsort, running_sum
 from jts.numerics.keys import scramble
-from jts.numerics.tiles import Count, present
+from jts.numerics.tiles import Count, map_columns, present
 
 PACKED_SORT_ROWS = 50_000
 
@@ -57,13 +57,17 @@ def sort_lines(lines: Array) -> tuple[Array, Array]:
 
 def column_ranks(columns: Array, count: Count | None = None) -> Array:
     """Ranks (N, d) columns inside a compiled program, among their first `count` rows."""
-    order, starts_run = sort_lines(columns.T)
-    below: Any = jnp.arange(len(columns), dtype=jnp.int32)
-    if count is not None and not isinstance(count, int):
-        real = (order < count).astype(jnp.int32)
-        below = running_sum(real.T).T - real
-    ranks = lax.cummax(below * starts_run, axis=1)
-    return jnp.put_along_axis(ranks, order, ranks, axis=1, inplace=False).T
+
+    def of_columns(columns: Array) -> Array:
+        order, starts_run = sort_lines(columns.T)
+        below: Any = jnp.arange(len(columns), dtype=jnp.int32)
+        if count is not None and not isinstance(count, int):
+            real = (order < count).astype(jnp.int32)
+            below = running_sum(real.T).T - real
+        ranks = lax.cummax(below * starts_run, axis=1)
+        return jnp.put_along_axis(ranks, order, ranks, axis=1, inplace=False).T
+
+    return map_columns(of_columns, columns)
 
 
 def dense_ids(ids: Array) -> Array:
@@ -75,12 +79,8 @@ def dense_ids(ids: Array) -> Array:
 def tie_sizes(ranks: Array, count: Count) -> Array:
     """For each of (N, d) ranks, how many real rows share it."""
     real = present(len(ranks), count).astype(jnp.int32)
-    return jax.vmap(lambda line: jnp.bincount(line, real, length=len(ranks))[line], 1, 1)(ranks)
-
-
-def uniform_scores(ranks: Array, count: Count) -> Array:
-    """Mid-ranks of (N, d) ranks, as shares of N: in (0, 1), with mean 1/2 whatever the ties."""
-    return (ranks + tie_sizes(ranks, count) / 2) / count
+    of_columns = jax.vmap(lambda line: jnp.bincount(line, real, length=len(ranks))[line], 1, 1)
+    return map_columns(of_columns, ranks)
 
 
 def equal_row_ids(rows: Array) -> Array:

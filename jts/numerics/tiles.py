@@ -17,6 +17,7 @@ Count = int | Array
 # Elements in one tile of an inner loop: near the cache on a CPU, enough to fill an accelerator.
 CPU_TILE, ACCELERATOR_TILE = 2**18, 2**26
 CPU_SIDE, ACCELERATOR_SIDE = 512, 2048  # of a tile of pairs of rows
+CACHE_LINE = 16  # numbers, so the fewest columns that are worth taking from every row
 PRODUCT_ROWS = 512  # a product over fewer rows spends its time writing the result
 LONG_SORT = (2**14, 2**17)  # longer pools have little padding
 PADDED_TILES, LEAST_PADDED_TILE = 8, 128
@@ -93,24 +94,40 @@ def map_tiles(
     length = len(jax.tree.leaves(rows)[0])
     if length <= size:
         return function(rows)
-    tiles = jax.tree.map(lambda leaf: in_tiles(leaf, size), rows)
-    if count is None or isinstance(count, int):
-        results = lax.map(function, tiles)
-    else:
-        function = jax.jit(function)  # so that it is traced once
-        shapes = jax.eval_shape(function, tile_at(tiles, 0))
-        blank = jax.tree.map(lambda s: jnp.zeros((-(-length // size), *s.shape), s.dtype), shapes)
-
-        def fill_in(index: Array, results: Any) -> Any:
-            found = function(tile_at(tiles, index))
-            return jax.tree.map(
-                lambda all_, one: lax.dynamic_update_index_in_dim(all_, one, index, 0),
-                results,
-                found,
-            )
-
-        results = lax.fori_loop(0, -(-count // size), fill_in, blank)
+    if count is not None and not isinstance(count, int):
+        return _fill_by_tiles(function, rows, size, count)
+    results = lax.map(function, jax.tree.map(lambda leaf: in_tiles(leaf, size), rows))
     return jax.tree.map(lambda leaf: lax.collapse(leaf, 0, 2)[:length], results)
+
+
+def map_columns(function: Callable[[Any], Any], arrays: Any) -> Any:
+    """Applies `function` to a few columns of (N, d) arrays at a time, to bound its temporaries."""
+    rows, d = jax.tree.leaves(arrays)[0].shape
+    size = tile_rows(rows, d, least=CACHE_LINE)
+    return function(arrays) if size == d else _fill_by_tiles(function, arrays, size, d, axis=1)
+
+
+def _fill_by_tiles(
+    function: Callable[[Any], Any], arrays: Any, size: int, count: Count, axis: int = 0
+) -> Any:
+    """`map_tiles` along any axis, with no copy of the arrays. The last tile overlaps instead."""
+    length, function = jax.tree.leaves(arrays)[0].shape[axis], jax.jit(function)  # traced once
+
+    def blank(tile: jax.ShapeDtypeStruct) -> Array:
+        return jnp.zeros((*tile.shape[:axis], length, *tile.shape[axis + 1 :]), tile.dtype)
+
+    def fill_in(index: Array, results: Any) -> Any:
+        found = function(_window(arrays, index * size, size, axis))
+        place = partial(lax.dynamic_update_slice_in_dim, start_index=index * size, axis=axis)
+        return jax.tree.map(place, results, found)
+
+    shapes = jax.eval_shape(function, _window(arrays, 0, size, axis))
+    return lax.fori_loop(0, -(-count // size), fill_in, jax.tree.map(blank, shapes))
+
+
+def _window(arrays: Any, start: Any, size: int, axis: int = 0) -> Any:
+    """A slice of each, moved back if it would pass the end."""
+    return jax.tree.map(lambda leaf: lax.dynamic_slice_in_dim(leaf, start, size, axis), arrays)
 
 
 def sort_real(sort: Callable[[Any], Any], lines: Any, tails: Any, count: Count) -> Any:
@@ -137,17 +154,23 @@ def sum_over_rows(
 ) -> Any:
     """Sums term(rows, weights) over tiles, in which a row makes about `width` numbers.
 
-    The weights must be zero from `count` on. A ragged tile repeats the last row, at weight zero.
+    The weights must be zero from `count` on. The last tile may repeat rows, at weight zero.
     """
     length = len(jax.tree.leaves(weights)[0])
     size = tile_rows(width, length, count, least=PRODUCT_ROWS)
     if size == length:
         return term(rows, weights)
-    tiles = (
-        jax.tree.map(lambda leaf: in_tiles(leaf, size), rows),
-        jax.tree.map(lambda leaf: in_tiles(leaf, size, fill=0), weights),
-    )
-    return sum_over_range(lambda index: term(*tile_at(tiles, index)), -(-count // size))
+
+    def at(index: Array) -> Any:
+        tile, own = _window((rows, weights), index * size, size)
+        fresh = jnp.arange(size) >= (index + 1) * size - length
+
+        def unless_repeated(leaf: Array) -> Array:
+            return jnp.where(fresh.reshape(-1, *[1] * (leaf.ndim - 1)), leaf, jnp.zeros_like(leaf))
+
+        return term(tile, jax.tree.map(unless_repeated, own) if length % size else own)
+
+    return sum_over_range(at, -(-count // size))
 
 
 def sum_over_range(term: Callable[[Array], Any], length: Count) -> Any:

@@ -158,7 +158,7 @@ def _pairs(
     if state.correlated is None:
         return jnp.zeros((0, 2), jnp.int32), jnp.zeros(0), jnp.zeros((0, 2))
     by_pooled, _ = state.correlated.observed_changes(observed)
-    by_own, correlations = Correlated.of(margins.own_normal.T, observed).observed_changes(observed)
+    by_own, correlations = Correlated.of(margins.own_normal, observed).observed_changes(observed)
     # No ranks undo a change in ties, which weaken a correlation by themselves.
     comparable = ~(margins.tied & (pvalues <= LEVEL))
     z = jnp.minimum(jnp.minimum(by_pooled, by_own), largest[0]) * comparable * comparable[:, None]

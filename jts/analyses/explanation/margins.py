@@ -8,7 +8,7 @@ from jax import Array
 
 from jts.numerics.device import running_sum
 from jts.numerics.products import add_by_place
-from jts.numerics.tiles import map_tiles, tile_rows
+from jts.numerics.tiles import map_columns
 from jts.resampling.labellings import Labellings
 from jts.statistics.default.columns import Cells, Columns, normal_scores
 
@@ -23,7 +23,7 @@ class Margins(NamedTuple):
     spread_ratios: Array
     gap_rates: Array  # (d, 2)
     tied: Array  # whether either sample has a heavy tie, or gaps
-    own_normal: Array  # (d, rows): normal scores of the ranks within a row's own sample
+    own_normal: Array  # (rows, d): normal scores of the ranks within a row's own sample
 
 
 def margins_of(columns: Columns, cells: Cells, observed: Labellings) -> Margins:
@@ -51,12 +51,13 @@ def margins_of(columns: Columns, cells: Cells, observed: Labellings) -> Margins:
             jnp.where(counted.any(axis=1) & is_number, normal_scores(uniform), 0),
         )
 
-    def of_columns(places: Array) -> Margins:
-        own = jax.tree.map(lambda field: field[:, places], cells)
-        return jax.vmap(of_column, (1, 0))(own, columns.is_category[places])
+    def of_columns(tile: tuple[Cells, Array]) -> Margins:
+        found = jax.vmap(of_column, 1)(*tile)
+        return jax.tree.map(lambda field: field.reshape(len(field), -1).T, found)
 
-    d = cells.ranks.shape[1]
-    return map_tiles(of_columns, jnp.arange(d), tile_rows(len(sides), d))
+    found = map_columns(of_columns, (cells, columns.is_category[None]))
+    distances, shifts, ratios, gap_rates, tied, own_normal = found
+    return Margins(distances[0], shifts[0], ratios[0], gap_rates.T, tied[0], own_normal)
 
 
 def _moments(values: Array, counted: Array) -> tuple[Array, Array]:

@@ -4,13 +4,14 @@ Pair (k, j) is column j with column j + k + 1, counted round. For each k the pro
 elementwise step, and their gaps one matrix product.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
 from jts.numerics.products import matmul
+from jts.numerics.scaling import Scaler
 from jts.numerics.tiles import map_tiles, sum_over_rows, tile_rows
 from jts.resampling.features import inverse_root
 from jts.resampling.labellings import Labellings, Masses
@@ -24,27 +25,33 @@ ROWS_AT_ONCE = 1024
 class Correlated(NamedTuple):
     """Columns whose correlations are compared."""
 
-    scores: Array  # (rows, d), standardised over the real rows, and 0 on padding
+    scores: Array  # (rows, d)
+    scaler: Scaler  # which standardises them over the real rows, a tile at a time
     pooled: Array  # (d, d) correlations
     noise: Array  # (d, d): the variance of Fisher's z times the rows, which is 1 if Gaussian
 
     @classmethod
     def of(cls, scores: Array, pool: Padded) -> "Correlated":
-        real = pool.present.astype(scores.dtype)
-        scores = (scores - matmul(real, scores) / pool.count) * real[:, None]
-        variances = (scores**2).sum(axis=0) / pool.count
-        scores *= inverse_root(jnp.where(variances > 1e-8, variances, 0))
+        real, d = pool.present.astype(scores.dtype), scores.shape[1]
+
+        def margins(rows: Array, real: Array) -> Array:
+            return matmul(real, jnp.stack([rows, rows**2]))
+
+        mean, square = sum_over_rows(margins, scores, real, 2 * d, pool.count) / pool.count
+        varies = square - mean**2 > LEAST_VARIANCE * square
+        scaler = Scaler(mean, jnp.where(varies, jnp.sqrt(square - mean**2), jnp.inf), 0 * mean)
 
         def moments(rows: Array, real: Array) -> Array:
+            rows = scaler(rows)
             powers = jnp.stack([rows, rows**2, rows**3]) * real[:, None]
             return matmul(powers.mT, jnp.stack([rows, rows**2, rows]))
 
-        sums = sum_over_rows(moments, scores, real, 6 * scores.shape[1], pool.count)
+        sums = sum_over_rows(moments, scores, real, 6 * d, pool.count)
         r, both, skewed = sums / pool.count
         # The delta method, so that skewed or discrete pairs do not drown out the others.
         fourth = jnp.diagonal(both)
         variance = both - r * (skewed + skewed.T) + r**2 / 4 * (fourth + fourth[:, None] + 2 * both)
-        return cls(scores, r, jnp.maximum(variance / jnp.maximum(1 - r**2, 1e-3) ** 2, 1))
+        return cls(scores, scaler, r, jnp.maximum(variance / jnp.maximum(1 - r**2, 1e-3) ** 2, 1))
 
     def largest_change(self, labellings: Labellings) -> Array:
         """The (batch,) largest z-score over all pairs."""
@@ -60,7 +67,12 @@ class Correlated(NamedTuple):
 
     def observed_changes(self, observed: Labellings) -> tuple[Array, Array]:
         """The (d, d) z-scores of one labelling, and the (2, d, d) correlations in x and in y."""
-        gaps = matmul(self.scores.T * observed.masses(self.scores.dtype)[:, 0], self.scores)
+
+        def gram(rows: Array, masses: Array) -> Array:
+            return matmul(self.scaler(rows).T * masses, self.scaler(rows))
+
+        masses = observed.masses(self.scores.dtype)[:, 0]
+        gaps = sum_over_rows(gram, self.scores, masses, len(self.pooled), observed.count)
         others = np.tile(np.arange(len(gaps))[:, None], len(gaps))
         z, r = self._from_gaps(observed, self._margins(observed), others, gaps[..., None])
         return z[..., 0], r[..., 0]
@@ -68,7 +80,9 @@ class Correlated(NamedTuple):
     def _margins(self, labellings: Labellings) -> tuple[Array, Array]:
         """Each sample's means and 1 / sd, (2, d, batch)."""
         gaps, lean = (
-            labellings.gaps(self.scores, lambda rows: jnp.hstack([rows, rows**2])),
+            labellings.gaps(
+                self.scores, lambda rows: jnp.hstack([self.scaler(rows) ** k for k in (1, 2)])
+            ),
             _lean(labellings),
         )
         mean, square = jnp.split(lean[:, None] * gaps, 2, axis=1)
@@ -81,6 +95,7 @@ class Correlated(NamedTuple):
         d, sizes = self.scores.shape[1], labellings.sizes(self.scores.dtype)
 
         def sums(rows: Array, masses: Masses) -> Array:
+            rows = self.scaler(rows)
             twice = jnp.tile(rows.T, (2, 1))
             turned = jnp.stack([lax.dynamic_slice_in_dim(twice, k, d) for k in others[:, 0]])
             return masses.product(lax.collapse(turned * rows.T, 0, 2), sizes)
