@@ -235,7 +235,7 @@ def test_one_column_and_nan_under_jit():
 
 def test_pictures_show_the_data_findings_first_and_say_what_they_left_out(tables):
     x, _, found = tables
-    bars = jts.plot.explanation(found, top=3)
+    bars = jts.plot.explanation(found, top=3, alpha=0.01)
     assert [label.get_text() for label in bars.get_yticklabels()] == found.changed()[:3]
     assert "1 changed column" in bars.get_xlabel() and "2 other columns" in bars.get_xlabel()
 

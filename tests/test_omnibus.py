@@ -18,7 +18,7 @@ from jts.statistics.default.partitions import partition_evidence
 from jts.statistics.default.parts import PARTS
 
 ROWS, WIDE = 400, 200
-WIDE_PARTS = ("common shift", "means", "texture")
+WIDE_PARTS = ("common shift", "means", "whitened means", "one column", "spread", "texture")
 NAMES = [part.name for part in PARTS]
 
 
@@ -35,13 +35,13 @@ def made_for(part, rng):
     elif part == "texture":
         x, y = (signal.lfilter([(1 - r**2) ** 0.5], [1, -r], z) for z, r in ((x, 0.5), (y, 0.525)))
     elif part == "whitened means":
-        x, y = (
-            0.1 * z + rng.normal(size=(ROWS, 1)) for z in (x, y + 0.17 * np.r_[1, 1, 0, -1, -1])
-        )
+        grain = rng.choice([-1, 1], (12, WIDE)) * np.r_[np.full(11, 2), 0.8][:, None]
+        x, y = (z + rng.normal(size=(ROWS, 12)) @ grain for z in (x, y))
+        y += 0.55 * grain[-1]
     elif part == "one column":
-        y[:40, 0] = np.median(y[:, 0]).round(3)
+        y[:, 7] += 0.38
     elif part == "spread":
-        y *= 1.12
+        y *= 1.016
     elif part == "correlations":
         for z, r in ((x, 0.18), (y, -0.18)):
             z[:, 0] = r * z[:, 1] + (1 - r**2) ** 0.5 * z[:, 0]
@@ -56,12 +56,12 @@ def made_for(part, rng):
             z[:, 3] = np.linalg.norm(z[:, :3], axis=1) + 0.003 * z[:, 3]
         y[:, 0] *= 1.005
     elif part == "clump":
-        y[:14] = 0.3 + 0.03 * y[:14]
+        y[:12] = [1, -1, 1, 0, 0] + 0.15 * y[:12]
     elif part == "balls":
-        x, y = (rng.random((2 * ROWS, 5)) * [1, 1, 1, 0, 0] for _ in range(2))
-        x, y = x[:ROWS], y[np.linalg.norm(y[:, :3] - [0.4, 0.6, 0.45], axis=1) > 0.25][:ROWS]
+        x, y = (rng.random((2 * ROWS, 5)) * [1, 1, 0, 0, 0] for _ in range(2))
+        x, y = x[:ROWS], y[np.linalg.norm(y[:, :2] - [0.4, 0.6], axis=1) > 0.19][:ROWS]
     elif part == "clusters":
-        y[:50, :2] += [0.9, -0.9]
+        y[:50, :2] += [1.1, -1.1]
         x, y = (z + 25 * (np.arange(ROWS)[:, None] // 50 >> np.arange(5) & 1) for z in (x, y))
     elif part == "fine detail":
         for z, phase in ((x, 0), (y, 0.5)):
@@ -176,7 +176,7 @@ class Skew(jts.parts.Part):
 
 
 def test_parts_can_be_chosen_and_added():
-    x, y = np.random.default_rng(0).exponential(size=(2, 60, 2)) - 1
+    x, y = np.random.default_rng(0).exponential(size=(2, 190, 2)) - 1
     result = jts.permutation_test(KEY, x, -y, jts.Omnibus(parts=["means", Skew()]))
     assert list(result.evidence) == ["skew", "means"] and result.pvalue <= 0.01
     with pytest.raises(TypeError, match=r"among.*'means'"):
@@ -212,7 +212,7 @@ def test_partition_evidence_follows_scipys_chi_squared():
     rng = np.random.default_rng(0)
     cells = rng.integers(6, size=(1, 3000))
     labels = rng.random((3000, 3)) < 0.3 + np.array([0.04, 0.1, 0.3]) * (cells.T == 2)
-    found = jax.jit(lambda: partition_evidence(cells, 6, jts.Labellings.of(labels), None))()
+    found = jax.jit(partition_evidence, static_argnums=1)(cells, 6, jts.Labellings.of(labels), None)
     tables = (stats.contingency.crosstab(cells[0], side).count for side in labels.T)
     ratio = np.maximum([stats.chi2_contingency(counts).statistic / 5 for counts in tables], 1)
     np.testing.assert_allclose(found[0], 2.5 * (ratio - 1 - np.log(ratio)), rtol=0.01, atol=0.01)

@@ -98,7 +98,8 @@ Changes = Iterator[tuple[float, str]]
 
 def _levels(column: Column, values: np.ndarray, shares: Shares) -> Changes:
     sizes = np.abs(shares.z)
-    for k in np.argsort(-sizes)[: min(SAID, len(values) - 1)]:
+    # Of two levels, which move alike, the one that rose is named.
+    for k in np.argsort(-sizes - 1e-6 * shares.z)[: min(SAID, len(values) - 1)]:
         yield sizes[k], f"{column.shown(values[k])} is {shares.of(k)}"
 
 

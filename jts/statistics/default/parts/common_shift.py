@@ -2,6 +2,7 @@
 
 from typing import Any, ClassVar
 
+import jax.numpy as jnp
 from jax import Array
 
 from jts.resampling.features import Gaps
@@ -26,7 +27,8 @@ class CommonShift(Part):
     }
 
     def learn(self, table: Table) -> Learnt:
-        return Learnt((table.normal + table.values).mean(axis=1))
+        # Ranks are the more robust, but only values show a move too small to pass another row.
+        return Learnt(jnp.stack([table.normal + table.values, table.values], axis=1).mean(axis=2))
 
     def score(self, model: Any, gaps: dict[str, Gaps], labellings: Labellings) -> Array:
-        return gaps[self.name].z ** 2
+        return (gaps[self.name].z ** 2).max(axis=0)

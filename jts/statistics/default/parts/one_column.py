@@ -13,7 +13,7 @@ from jts.statistics.default.evidence import DECISIVE, either, one_change
 from jts.statistics.default.part import OnColumns
 
 # Of a number's changes in one slot, half are shifts, and half of the rest are in spread.
-NUMBER_SLOTS = np.array([24, 12, 2, 1, 1, 2, 3, 3])[:, None] / 48
+NUMBER_SLOTS = np.array([24, 12, 2, 1, 1, 2, 3, 3], np.float32)[:, None] / 48
 
 
 class OneColumn(OnColumns):
