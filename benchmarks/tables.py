@@ -6,6 +6,7 @@ Run it as: python -m benchmarks.tables [--tests NAME ...] [WORD ...]
 """
 
 import argparse
+import warnings
 from functools import partial
 from statistics import geometric_mean
 
@@ -107,6 +108,7 @@ if __name__ == "__main__":
         "words", nargs="*", metavar="WORD", help="only problems with one in their name"
     )
     parser.add_argument("--tests", nargs="*", choices=TESTS, default=list(TESTS))
+    warnings.filterwarnings("ignore", "ks_2samp: Exact")  # SciPy then uses its approximation
     arguments, rows = parser.parse_args(), []
     print(table_head(["problem", *arguments.tests]))
     for name, problem in problems():
