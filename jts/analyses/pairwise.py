@@ -24,8 +24,9 @@ from jts.numerics.programs import compiled
 from jts.resampling.engine import Relabelling, relabelling
 from jts.resampling.fusion import Fused
 from jts.resampling.jobs import run
+from jts.resampling.noted import Noted
 from jts.resampling.reductions import count
-from jts.resampling.result import Noted, is_concrete
+from jts.resampling.result import is_concrete
 from jts.resampling.statistic import Statistic
 from jts.statistics.function import StatisticLike, as_statistic
 from jts.statistics.kernel.energy import Energy

@@ -18,7 +18,8 @@ from jts.numerics.frozen import is_traced, static
 from jts.numerics.keys import check_key
 from jts.resampling.designs import Design, check_design
 from jts.resampling.jobs import Schedule, Trials, run
-from jts.resampling.result import WHY_INVALID, Noted, is_concrete, show
+from jts.resampling.noted import Noted
+from jts.resampling.result import WHY_INVALID, is_concrete, show
 from jts.resampling.statistic import Statistic
 from jts.statistics.function import StatisticLike, as_pytree, as_statistic
 

@@ -1,36 +1,23 @@
 """What a test returns."""
 
 import math
-import textwrap
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax import Array
+from scipy import special
 
-from jts.numerics.frozen import Frozen, static
+from jts.numerics.frozen import static
 from jts.numerics.programs import trimmed
+from jts.resampling.noted import Noted
 
 SHOWN_PARTS = 4
-WIDTH = 100
 WHY_INVALID = (
     "The input held NaN or infinity, or clusters of clearly unlike sizes. Outside jit and vmap, "
     "the same call says which."
 )
-
-
-class Noted(Frozen):
-    """A result with `notes`: what its reader should know, in plain words."""
-
-    remarks: tuple[str, ...] = static(default=(), kw_only=True)  # the notes known before it ran
-
-    @property
-    def notes(self) -> tuple[str, ...]:
-        return self.remarks
-
-    def _with_notes(self, lines: list[str]) -> str:
-        notes = (textwrap.fill(f"Note: {n}", WIDTH, subsequent_indent="  ") for n in self.notes)
-        return "\n".join([*lines, *notes])
 
 
 class TestResult(Noted):
@@ -81,6 +68,11 @@ class TestResult(Noted):
         return {self.part_names[k]: trimmed(self.part_pvalues, (..., k)) for k in order}
 
     @property
+    def sigma(self) -> Array:
+        """The p-value as a one-sided Gaussian significance."""
+        return sigma_of(self.pvalue)
+
+    @property
     def n_permutations(self) -> int:
         return self.null_distribution.shape[-1]
 
@@ -115,6 +107,13 @@ class TestResult(Noted):
 def is_concrete(value: object) -> bool:
     """Whether this is an array with values to print, not a tracer or a placeholder."""
     return isinstance(value, Array | np.ndarray) and not isinstance(value, jax.core.Tracer)
+
+
+def sigma_of(pvalue: Array) -> Array:
+    """The z with P(Z > z) = p, as physicists quote it; 0 where p is above one half."""
+    if is_concrete(pvalue):  # on the host, it compiles nothing
+        return jax.device_put(abs(special.ndtri(np.minimum(np.asarray(pvalue), 0.5))))
+    return abs(jax.scipy.special.ndtri(jnp.minimum(pvalue, 0.5)))
 
 
 def show(values: Array) -> str:

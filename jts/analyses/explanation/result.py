@@ -10,7 +10,8 @@ from jts.analyses.explanation.rows import stray_rows
 from jts.analyses.explanation.words import Column, describe, readable, show_value
 from jts.numerics.checks import check_between, check_choice
 from jts.numerics.frozen import Frozen, static
-from jts.resampling.result import WHY_INVALID, WIDTH, Noted, is_concrete
+from jts.resampling.noted import WIDTH, Noted
+from jts.resampling.result import WHY_INVALID, is_concrete
 
 ALL_SHOWN, SHOWN, SHOWN_PAIRS = 20, 10, 4
 LEVEL = 0.05

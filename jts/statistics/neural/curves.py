@@ -9,9 +9,9 @@ from jts.numerics.products import matmul
 from jts.numerics.tiles import Count, present
 from jts.resampling.engine import Measured
 from jts.resampling.labellings import Labellings
+from jts.resampling.noted import Noted
 from jts.resampling.pool import Pool
 from jts.resampling.reductions import pvalues
-from jts.resampling.result import Noted
 from jts.statistics.neural.ensemble import Recipe, epoch_scores, fit_ensemble, row_masses
 from jts.statistics.neural.networks import LOSSES
 from jts.statistics.neural.notes import nan_note

@@ -11,8 +11,8 @@ from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import static
 from jts.numerics.tiles import Count
 from jts.resampling.labellings import Labellings
+from jts.resampling.noted import Noted
 from jts.resampling.pool import Pool
-from jts.resampling.result import Noted
 from jts.resampling.statistic import MassStatistic
 from jts.statistics.neural.ensemble import Ensemble
 from jts.statistics.neural.notes import nan_note

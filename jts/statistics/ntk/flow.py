@@ -18,7 +18,7 @@ from jts.numerics.frozen import static
 from jts.numerics.products import matmul
 from jts.numerics.programs import compiled
 from jts.resampling.labellings import contrast
-from jts.resampling.result import Noted
+from jts.resampling.noted import Noted
 from jts.statistics.neural.notes import nan_note
 from jts.statistics.ntk.kernels import relu_kernel
 

@@ -19,8 +19,9 @@ from jts.numerics.products import matmul
 from jts.numerics.programs import compiled
 from jts.numerics.scaling import Scaler, real_mean
 from jts.numerics.tiles import Count, present
+from jts.resampling.noted import Noted
 from jts.resampling.padding import capacity_for, pad_rows
-from jts.resampling.result import Noted, is_concrete
+from jts.resampling.result import is_concrete
 from jts.statistics.neural.features import thin
 from jts.statistics.neural.notes import nan_note
 from jts.statistics.neural.rowwise import in_row_tiles, on_new_rows
