@@ -24,7 +24,7 @@ from jts.numerics.programs import compiled
 from jts.resampling.engine import Relabelling, relabelling
 from jts.resampling.fusion import Fused
 from jts.resampling.jobs import run
-from jts.resampling.noted import Noted
+from jts.resampling.noted import Tabular
 from jts.resampling.reductions import count
 from jts.resampling.result import is_concrete
 from jts.resampling.statistic import Statistic
@@ -37,8 +37,10 @@ LANDMARKS = 1024
 Pairs = tuple[tuple[int, int], ...]
 
 
-class PairwiseResult(Noted):
+class PairwiseResult(Tabular):
     """Symmetric k x k matrices. The diagonal compares two random halves of one sample.
+
+    `to_frame()` has a row for each pair of different samples.
 
     Attributes:
         distance: the statistic, or for a fused one the distance that `distance_name` names.
@@ -52,6 +54,17 @@ class PairwiseResult(Noted):
     adjusted_pvalue: Array
     labels: tuple[Any, ...] = static()
     distance_name: str = static()
+
+    def _table(self) -> dict[str, Any]:
+        first, second = np.triu_indices(len(self.labels), 1)
+        return {
+            "first": [self.labels[i] for i in first],
+            "second": [self.labels[j] for j in second],
+            **{
+                name: np.asarray(getattr(self, name))[..., first, second]
+                for name in ("distance", "pvalue", "adjusted_pvalue")
+            },
+        }
 
     def __repr__(self) -> str:
         if not is_concrete(self.pvalue) or self.pvalue.ndim != 2:

@@ -18,7 +18,7 @@ from jts.numerics.frozen import is_traced, static
 from jts.numerics.keys import check_key
 from jts.resampling.designs import Design, check_design
 from jts.resampling.jobs import Schedule, Trials, run
-from jts.resampling.noted import Noted
+from jts.resampling.noted import Tabular
 from jts.resampling.result import WHY_INVALID, is_concrete, show
 from jts.resampling.statistic import Statistic
 from jts.statistics.function import StatisticLike, as_pytree, as_statistic
@@ -29,8 +29,8 @@ CONFIDENCE = 0.95
 SIZE_PRECISION = 0.05
 
 
-class PowerResult(Noted):
-    """A power study.
+class PowerResult(Tabular):
+    """A power study. `to_frame()` has one row, or one for each study of a `vmap`.
 
     Attributes:
         power: the share of trials with p <= alpha. A NaN p-value is no rejection.
@@ -54,6 +54,10 @@ class PowerResult(Noted):
         why = self.why_nan if np.all(self.valid) else WHY_INVALID
         return (f"{failed:,} trials gave NaN. {why}",)
 
+    def _table(self) -> dict[str, Any]:
+        (low, high), trials = self.interval, self.pvalues.shape[-1]
+        return {"n": self.n, "power": self.power, "low": low, "high": high, "n_trials": trials}
+
     def __repr__(self) -> str:
         if not is_concrete(self.power):
             return f"PowerResult(power={self.power!r})"
@@ -62,7 +66,7 @@ class PowerResult(Noted):
         return self._with_notes([f"power {show(self.power)} (95% interval {interval}) {trials}"])
 
 
-class SampleSize(Noted):
+class SampleSize(Tabular):
     """The rows needed in each sample, `n`, and the study at each size tried, smallest first."""
 
     n: int = static()
@@ -70,6 +74,10 @@ class SampleSize(Noted):
 
     def __index__(self) -> int:
         return self.n
+
+    def _table(self) -> dict[str, Any]:
+        rows = [study._table() for study in self.studies]
+        return {name: [row[name] for row in rows] for name in rows[0]}
 
 
 def power(

@@ -10,7 +10,7 @@ from jts.analyses.explanation.rows import stray_rows
 from jts.analyses.explanation.words import Column, describe, readable, show_value
 from jts.numerics.checks import check_between, check_choice
 from jts.numerics.frozen import Frozen, static
-from jts.resampling.noted import WIDTH, Noted
+from jts.resampling.noted import PICK_ONE, WIDTH, Tabular, as_table
 from jts.resampling.result import WHY_INVALID, is_concrete
 
 ALL_SHOWN, SHOWN, SHOWN_PAIRS = 20, 10, 4
@@ -65,7 +65,7 @@ class Region(Frozen):
         return f"{' and '.join(terms)} holds {self.x_share:.1%} of x and {self.y_share:.1%} of y"
 
 
-class Explanation(Noted):
+class Explanation(Tabular):
     """Where two samples differ. Arrays over columns follow `columns`, which is in the given order.
 
     It keeps the samples, to describe and to draw them.
@@ -88,6 +88,10 @@ class Explanation(Noted):
         region: where the gap between the samples' shares is largest.
         x_scores, y_scores: for each row; positive if it is typical of x, and negative if of y.
     """
+
+    _unlisted = (
+        "data", "x_scores", "y_scores", "categories", "relation_evidence", "region", "pairs",
+    )  # fmt: skip
 
     columns: tuple[Any, ...] = static()
     pvalues: Array
@@ -182,14 +186,78 @@ class Explanation(Noted):
             for j in self.changed_positions(alpha)[:most]
         }
 
+    def to_frame(
+        self, backend: str | None = None, *, of: Literal["columns", "pairs"] = "columns"
+    ) -> Any:
+        """A row for each column or for each leading pair, strongest first.
+
+        `backend` is "pandas", "polars" or "pyarrow": by default the first that is installed.
+        """
+        check_choice("of", of, "columns", "pairs")
+        self._require_values("to_frame")
+        if self.pvalues.ndim != 1:
+            raise ValueError(f"to_frame() takes one result, and this holds many. {PICK_ONE}")
+        return as_table(self._table() if of == "columns" else self._pair_table(), backend)
+
+    def _table(self) -> dict[str, Any]:
+        order, changed, findings = self._order(), self.changed_positions(), self.findings()
+        gap_rates = np.asarray(self.gap_rates)
+        numbers = {
+            "pvalue": self.pvalues,
+            "changed": np.isin(range(len(order)), changed),
+            "effect_size": self.effect_sizes,
+            "shift": self.shifts,
+            "spread_ratio": self.spread_ratios,
+            "x_gap_rate": gap_rates[:, 0],
+            "y_gap_rate": gap_rates[:, 1],
+            "relation_pvalue": self.relation_pvalues,
+        }
+        return {
+            "column": [self.columns[j] for j in order],
+            **{name: np.asarray(values)[order] for name, values in numbers.items()},
+            "finding": [findings.get(self.columns[j], "") for j in order],
+        }
+
+    def _pair_table(self) -> dict[str, Any]:
+        in_x, in_y = np.asarray(self.pair_correlations).T
+        return {
+            "first": [pair[0] for pair in self.pairs],
+            "second": [pair[1] for pair in self.pairs],
+            "pvalue": self.pair_pvalues,
+            "x_correlation": in_x,
+            "y_correlation": in_y,
+        }
+
+    def _entries(self) -> dict[str, Any]:
+        """No row of the samples, and no score for each. A batch has only its arrays."""
+        entries = super()._entries()
+        if self.pvalues.ndim != 1:
+            return entries
+        bounds = [
+            {"column": name, "lower": low, "upper": high}
+            for name, (low, high) in self.region.bounds.items()
+        ]
+        shares = {"x_share": self.region.x_share, "y_share": self.region.y_share}
+        return {
+            "changed": self.changed(),
+            "findings": [{"column": name, "how": how} for name, how in self.findings().items()],
+            "broken": self.broken(),
+            "pairs": self.pairs,
+            "region": {"bounds": bounds, **shares},
+            **entries,
+        }
+
+    def _order(self) -> list[int]:
+        """The changed columns' positions, and then the others'."""
+        return list(dict.fromkeys([*self.changed_positions(), *self.ranking.tolist()]))
+
     def __repr__(self) -> str:
         if not is_concrete(self.pvalues) or self.pvalues.ndim != 1:
             return f"Explanation(pvalues={self.pvalues!r})"
         return self._with_notes([*self._column_lines(), *self._joint_lines()])
 
     def _column_lines(self) -> list[str]:
-        changed, d = self.changed_positions(), len(self.columns)
-        order = list(dict.fromkeys([*changed, *self.ranking.tolist()]))
+        changed, order, d = self.changed_positions(), self._order(), len(self.columns)
         shown = order if d <= ALL_SHOWN else order[: min(max(len(changed), 3), SHOWN)]
         pvalues = self.column_pvalues(LEVEL)
         fields = np.array([pvalues, self.effect_sizes, self.shifts, self.spread_ratios]).T

@@ -18,7 +18,7 @@ from jts.numerics.frozen import static
 from jts.numerics.products import matmul
 from jts.numerics.programs import compiled
 from jts.resampling.labellings import contrast
-from jts.resampling.noted import Noted
+from jts.resampling.noted import Tabular
 from jts.statistics.neural.notes import nan_note
 from jts.statistics.ntk.kernels import relu_kernel
 
@@ -27,7 +27,7 @@ BISECTIONS = 64
 WHY_NAN = "The kernel is not finite on these rows. It gets them unscaled, so standardise them."
 
 
-class Dynamics(Noted):
+class Dynamics(Tabular):
     """Every moment of training on two samples. `dynamics` makes it.
 
     The loss is (mean_x (f - 1)^2 + mean_y (f + 1)^2) / 2, and f starts at 0. With pooled rows Z,
@@ -36,7 +36,8 @@ class Dynamics(Noted):
         f_t(z) = K(z, Z) W^(1/2) V diag((1 - exp(-l t)) / l) c,    c = V' W^(1/2) s
         T(t)   = mean_x f_t - mean_y f_t = sum_i c_i^2 (1 - exp(-l_i t))
 
-    Gradient descent at rate r on the full loss reaches time t after t / r steps.
+    Gradient descent at rate r on the full loss reaches time t after t / r steps. `to_frame()` has
+    a row for each eigenmode.
 
     Attributes:
         eigenvalues: l, (N,), falling. Those lost in rounding are 0, and are never learnt.
@@ -44,6 +45,8 @@ class Dynamics(Noted):
         modes: W^(1/2) V, (N, N).
         notes: what a reader should know, such as why the values are NaN.
     """
+
+    _unlisted = ("modes", "rows", "header", "kernel")
 
     eigenvalues: Array
     coefficients: Array
@@ -75,6 +78,13 @@ class Dynamics(Noted):
         """The t at which T(t) = threshold, in its shape; infinity if T never gets there."""
         check_between("threshold", threshold)
         return _detection_time(self.eigenvalues, self.coefficients, self._as_floats(threshold))
+
+    def _table(self) -> dict[str, Any]:
+        return {
+            "eigenvalue": self.eigenvalues,
+            "coefficient": self.coefficients,
+            "energy": self.energy,
+        }
 
     def _as_floats(self, values: ArrayLike) -> Array:
         return jnp.asarray(values, self.eigenvalues.dtype)

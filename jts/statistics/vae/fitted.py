@@ -19,7 +19,7 @@ from jts.numerics.products import matmul
 from jts.numerics.programs import compiled
 from jts.numerics.scaling import Scaler, real_mean
 from jts.numerics.tiles import Count, present
-from jts.resampling.noted import Noted
+from jts.resampling.noted import Tabular
 from jts.resampling.padding import capacity_for, pad_rows
 from jts.resampling.result import is_concrete
 from jts.statistics.neural.features import thin
@@ -34,8 +34,10 @@ SIGNAL_ROWS = 2048
 LEAST_SIGNAL = 0.25  # what two Gaussian columns with correlation 1/7 would give
 
 
-class FittedVAE(Noted):
+class FittedVAE(Tabular):
     """A trained VAE, with the weights of its best epoch. A pytree.
+
+    `to_frame()` has the losses of each epoch that was run.
 
     Attributes:
         losses, validation_losses: each epoch's negative ELBO, in nats per scaled row; NaN once
@@ -48,6 +50,8 @@ class FittedVAE(Noted):
         params: the "encoder" and "decoder" weights.
         notes: what a reader should know, such as why the outputs are NaN.
     """
+
+    _unlisted = ("model", "training", "scaler", "offset", "unit", "header", "params")
 
     model: Autoencoder
     training: Fit
@@ -115,6 +119,14 @@ class FittedVAE(Noted):
         """n new rows, in the sample's shape and units."""
         check_count("n", n)
         return _sample(check_key(key), self._bare(), n=n)
+
+    def _table(self) -> dict[str, Any]:
+        run = int(np.max(self.epochs))
+        return {
+            "epoch": np.arange(1, run + 1),
+            "loss": np.asarray(self.losses)[..., :run],
+            "validation_loss": np.asarray(self.validation_losses)[..., :run],
+        }
 
     def _bare(self) -> "FittedVAE":
         """Without the static fields that differ between fits, so that fits share programs."""
