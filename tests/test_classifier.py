@@ -20,8 +20,8 @@ import jts
 from jts.inputs.samples import read_samples
 from jts.numerics.keys import split_key
 from jts.resampling.hold_out import hold_out
-from jts.resampling.labellings import Labellings
 from jts.resampling.plan import plan_test
+from jts.statistics.neural.examples import Examples
 from jts.statistics.neural.features import Bounded
 from jts.statistics.neural.folds import Folds
 from jts.statistics.neural.networks import symmetric_network
@@ -174,7 +174,7 @@ def test_one_program_serves_a_capacity_and_agrees_with_jit():
 
 def test_no_member_trains_on_its_fold_and_no_fold_holds_padding():
     labels = np.arange(64) < 12
-    observed = Labellings(labels[:, None], np.array([12]), real=np.int32(38))
+    observed = Examples(np.zeros(64), labels, np.arange(64) < 38, real=np.int32(38))
     folds = jax.jit(Folds.of, static_argnums=1)(observed, 4)
     rows, shares = (
         np.asarray(folds.rows),

@@ -31,6 +31,7 @@ from jts.resampling.statistic import Layout, MassTrained, Statistic
 from jts.statistics.neural.adapter import Network, checked_network
 from jts.statistics.neural.curves import EpochGaps, TrainingCurves, curves_of
 from jts.statistics.neural.ensemble import Ensemble, Recipe, fit_ensemble
+from jts.statistics.neural.examples import Examples
 from jts.statistics.neural.folds import FOLDS
 from jts.statistics.neural.networks import LOSSES, PRODUCT_NETWORK, symmetric_network
 from jts.statistics.neural.pairs import pull_apart
@@ -181,13 +182,17 @@ class Classifier(MassTrained):
         return n, m
 
     def learn(self, key: Array, pool: Pool, observed: Labellings) -> Statistic:
-        recipe, rows = self._lesson(pool)
-        return ScoreGap(fit_ensemble(key, recipe, rows, observed), self.pulls_apart)
+        return ScoreGap(self.fit_examples(key, self._examples(pool, observed)), self.pulls_apart)
 
-    def _lesson(self, pool: Pool) -> tuple[Recipe, Array]:
-        """How to train, and on what."""
-        recipe = self._recipe(pool.count, pool.capacity, pool.rows[0].size)
-        return recipe, (pull_apart(pool) if self.pulls_apart else pool).rows
+    def fit_examples(self, key: Array, examples: Examples) -> Ensemble:
+        """Trains on all these rows, inside a compiled call."""
+        return fit_ensemble(key, self._recipe_for(examples), examples)
+
+    def _examples(self, pool: Pool, observed: Labellings) -> Examples:
+        return Examples.of((pull_apart(pool) if self.pulls_apart else pool).rows, observed)
+
+    def _recipe_for(self, examples: Examples) -> Recipe:
+        return self._recipe(examples.count, examples.capacity, examples.rows[0].size)
 
     def _recipe(self, count: Count, capacity: int, columns: int) -> Recipe:
         built_in = self.network is None
@@ -231,8 +236,9 @@ class _EveryEpoch(MassTrained):
         return self.classifier.training_rows(layout)
 
     def learn(self, key: Array, pool: Pool, observed: Labellings) -> Statistic:
-        recipe, rows = self.classifier._lesson(pool)
-        return EpochGaps.fit(key, recipe, rows, observed, self.classifier.pulls_apart)
+        examples = self.classifier._examples(pool, observed)
+        recipe = self.classifier._recipe_for(examples)
+        return EpochGaps.fit(key, recipe, examples, self.classifier.pulls_apart)
 
 
 def _check_penalties(penalties: Any) -> None:

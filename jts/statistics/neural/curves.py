@@ -1,24 +1,27 @@
 """The test after every epoch of one training run."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
 from jts.numerics.frozen import static
 from jts.numerics.products import matmul
 from jts.numerics.tiles import Count, present
 from jts.resampling.engine import Measured
-from jts.resampling.labellings import Labellings
-from jts.resampling.noted import Noted
+from jts.resampling.noted import Tabular
 from jts.resampling.pool import Pool
 from jts.resampling.reductions import pvalues
-from jts.statistics.neural.ensemble import Recipe, epoch_scores, fit_ensemble, row_masses
+from jts.statistics.neural.ensemble import Recipe, epoch_scores, fit_ensemble
+from jts.statistics.neural.examples import Examples
 from jts.statistics.neural.networks import LOSSES
 from jts.statistics.neural.notes import nan_note
 from jts.statistics.neural.witness import WHY_DIVERGED, ScoreGap
 
 
-class TrainingCurves(Noted):
+class TrainingCurves(Tabular):
     """Arrays with one entry an epoch, NaN once training has diverged.
 
     Attributes:
@@ -39,6 +42,11 @@ class TrainingCurves(Noted):
     def notes(self) -> tuple[str, ...]:
         return self.remarks + nan_note(self.statistic, WHY_DIVERGED)
 
+    def _table(self) -> dict[str, Any]:
+        names = ("statistic", "quantile", "pvalue", "train_loss", "test_loss")
+        epochs = np.arange(1, self.pvalue.shape[-1] + 1)
+        return {"epoch": epochs, **{name: getattr(self, name) for name in names}}
+
 
 class EpochGaps(ScoreGap):
     """The gap of every epoch's witness."""
@@ -48,12 +56,10 @@ class EpochGaps(ScoreGap):
     loss: str = static()
 
     @classmethod
-    def fit(
-        cls, key: Array, recipe: Recipe, rows: Array, observed: Labellings, pulls_apart: bool
-    ) -> "EpochGaps":
-        history = fit_ensemble(key, recipe, rows, observed, every_epoch=True)
-        scores = epoch_scores(history, recipe.epochs, rows, observed.count)
-        train_loss = _mean_loss(recipe.loss, scores, observed)
+    def fit(cls, key: Array, recipe: Recipe, examples: Examples, pulls_apart: bool) -> "EpochGaps":
+        history = fit_ensemble(key, recipe, examples, every_epoch=True)
+        scores = epoch_scores(history, recipe.epochs, examples.rows, examples.count)
+        train_loss = _mean_loss(recipe.loss, examples.updated(rows=scores))
         return cls(history, pulls_apart, recipe.epochs, train_loss, recipe.loss)
 
     def score_rows(self, pool: Pool) -> Array:
@@ -69,12 +75,12 @@ def curves_of(alpha: Array, measured: Measured) -> TrainingCurves:
     drawn = jnp.where(present(len(gaps), used)[:, None], gaps, -jnp.inf)
     allowed_above = jnp.minimum(jnp.floor(alpha * used + 1e-4).astype(int), used - 1)
     quantile = jnp.sort(drawn, axis=0, descending=True)[allowed_above]
-    test_loss = _mean_loss(tested.loss, ready.state.rows, ready.sampler.observed())
+    test_loss = _mean_loss(tested.loss, Examples.of(ready.state.rows, ready.sampler.observed()))
     curves = TrainingCurves(gaps[0], quantile, pvalue, tested.train_loss, test_loss)
     return jax.tree.map(lambda curve: jnp.where(measured.valid, curve, jnp.nan), curves)
 
 
-def _mean_loss(name: str, scores: Array, observed: Labellings) -> Array:
-    weights = jnp.abs(row_masses(observed, scores.dtype))
-    losses = LOSSES[name](jnp.where(observed.labels, scores, -scores))
+def _mean_loss(name: str, scored: Examples) -> Array:
+    weights, scores = jnp.abs(scored.masses), scored.rows
+    losses = LOSSES[name](jnp.where(scored.labels[:, None], scores, -scores))
     return matmul(weights / weights.sum(), losses)

@@ -22,8 +22,8 @@ from jax import Array
 from jts.numerics.frozen import Frozen, static
 from jts.numerics.products import matmul
 from jts.numerics.tiles import Count, map_tiles
-from jts.resampling.labellings import Labellings
 from jts.statistics.neural.adapter import Network, initialise, run
+from jts.statistics.neural.examples import Examples
 from jts.statistics.neural.features import Bounded, Summaries
 from jts.statistics.neural.folds import Folds
 from jts.statistics.neural.networks import LOSSES, PRODUCT_NETWORK, one_score_each, with_columns
@@ -74,28 +74,28 @@ class Ensemble(Frozen):
 
 
 def fit_ensemble(
-    key: Array, recipe: Recipe, rows: Array, observed: Labellings, every_epoch: bool = False
+    key: Array, recipe: Recipe, examples: Examples, every_epoch: bool = False
 ) -> Ensemble:
     """Trains on labelled rows. With `every_epoch`, models and weights get an axis of epochs."""
     summary_key, start_key, order_key = jax.random.split(key, 3)
-    stages: list[Any] = []
+    rows, stages = examples.rows, list[Any]()
     if recipe.standardise:
-        stages.append(Bounded.fit(rows, observed.count))
+        stages.append(Bounded.fit(rows, examples.count))
         rows = stages[-1](rows)
     if recipe.screen:
-        stages.append(Summaries.fit(summary_key, rows, observed.count))
+        stages.append(Summaries.fit(summary_key, rows, examples.count))
         rows = stages[-1](rows)
 
-    folds = Folds.of(observed, recipe.members) if recipe.validate else None
-    penalties, gates, costs = _candidates(recipe, rows, observed)
+    folds = Folds.of(examples, recipe.members) if recipe.validate else None
+    penalties, gates, costs = _candidates(recipe, rows, examples)
     start = partial(initialise, recipe.network, inputs=with_columns(rows[:1]))
     starts = _each(start)(jax.random.split(start_key, recipe.members))
-    fit_one = partial(_fit_candidate, order_key, recipe, rows, observed, folds, starts, every_epoch)
+    fit_one = partial(_fit_candidate, order_key, recipe, rows, examples, folds, starts, every_epoch)
     fits, models = _each(fit_one)(penalties, gates)
 
     weights = jnp.ones(1, fits.losses.dtype)
     if folds is not None:
-        z, spread = _each(_judge(recipe.network, rows, observed, folds))(gates, models)
+        z, spread = _each(_judge(recipe.network, rows, examples, folds))(gates, models)
         weights = jax.nn.softmax((jnp.maximum(z, 0) ** 2 - costs) / 4 - jnp.log(spread))
     sound = (fits.losses < RUNAWAY_LOSS).all(axis=0)
     if every_epoch:
@@ -115,13 +115,8 @@ def epoch_scores(history: Ensemble, epochs: Count, rows: Array, count: Count) ->
     return map_tiles(_each(score), (history.models, history.weights), 1, epochs).T
 
 
-def row_masses(observed: Labellings, dtype: Any) -> Array:
-    """The masses of one labelling, as a vector. Whole clusters can leave a sample with no rows."""
-    return jnp.where(observed.present, observed.masses(dtype)[:, 0], 0)
-
-
 def _candidates(
-    recipe: Recipe, inputs: Array, observed: Labellings
+    recipe: Recipe, inputs: Array, examples: Examples
 ) -> tuple[Array, Array | None, Any]:
     """Each candidate's penalty, its factors on the inputs, and the cost of having chosen those."""
     penalties = jnp.asarray(recipe.penalties, inputs.dtype).reshape(-1)
@@ -129,7 +124,7 @@ def _candidates(
         return penalties, None, 0
     choices = [(jnp.ones(inputs[0].size, inputs.dtype), jnp.zeros((), inputs.dtype))]
     if recipe.screen:
-        shares, cost = relevance(inputs, row_masses(observed, inputs.dtype), observed.count)
+        shares, cost = relevance(inputs, examples.masses, examples.count)
         choices.append((shares**2, cost))  # Adam would grow weights to undo a half-closed gate
     gates, costs = (
         jnp.repeat(jnp.stack(part), len(penalties), 0) for part in zip(*choices, strict=True)
@@ -144,7 +139,7 @@ def _fit_candidate(
     key: Array,
     recipe: Recipe,
     inputs: Array,
-    observed: Labellings,
+    examples: Examples,
     folds: Folds | None,
     starts: tuple[Any, Any],
     every_epoch: bool,
@@ -152,8 +147,8 @@ def _fit_candidate(
     gates: Array | None,
 ) -> tuple[Fit, Any]:
     """Trains all members in step, on shared batches in which each ignores its own fold."""
-    signs = jnp.where(observed.labels, 1, -1).astype(inputs.dtype)
-    used = None if folds is None else folds.training_shares(observed).astype(inputs.dtype)
+    signs = jnp.where(examples.labels[:, None], 1, -1).astype(inputs.dtype)
+    used = None if folds is None else folds.training_shares(examples).astype(inputs.dtype)
 
     def loss(params: Any, state: Any, batch: Any, weights: Array, key: Array) -> Any:
         (inputs, signs, used), (average, state) = batch, state
@@ -167,7 +162,7 @@ def _fit_candidate(
     def current_model(params: Any, state: Any) -> Any:
         return (params, state[1]) if folds is None else state
 
-    judge: Any = None if folds is None else _judge(recipe.network, inputs, observed, folds)
+    judge: Any = None if folds is None else _judge(recipe.network, inputs, examples, folds)
 
     def minus_z_score(params: Any, state: Any) -> Array:
         return -judge(gates, state)[0]
@@ -182,10 +177,10 @@ def _fit_candidate(
         starts[0],
         (inputs, signs, used),
         epochs=recipe.most_epochs,
-        count=observed.count,
+        count=examples.count,
         stop_after=recipe.epochs,
         batch_size=recipe.batch_size,
-        weights=jnp.abs(row_masses(observed, inputs.dtype)),
+        weights=jnp.abs(examples.masses),
         state=(None, starts[1]) if folds is None else starts,
         validate=None if folds is None else minus_z_score,
         observe=current_model if every_epoch else None,
@@ -194,11 +189,11 @@ def _fit_candidate(
 
 
 def _judge(
-    network: Network, inputs: Array, observed: Labellings, folds: Folds
+    network: Network, inputs: Array, examples: Examples, folds: Folds
 ) -> Callable[[Array | None, Any], tuple[Array, Array]]:
     """From gates and members to the z-score of their gap on their own folds, and their spread."""
     inputs, real = inputs[folds.rows], folds.present
-    masses = (row_masses(observed, inputs.dtype)[folds.rows] * real).ravel()
+    masses = (examples.masses[folds.rows] * real).ravel()
     length = jnp.linalg.norm(masses)
 
     def judge(gates: Array | None, models: Any) -> tuple[Array, Array]:

@@ -5,7 +5,7 @@ from jax import Array
 
 from jts.numerics.frozen import Frozen
 from jts.numerics.tiles import Count, present
-from jts.resampling.labellings import Labellings
+from jts.statistics.neural.examples import Examples
 from jts.statistics.neural.features import thin
 
 FOLDS, FOLD_ROWS = 4, 4096
@@ -18,25 +18,25 @@ class Folds(Frozen):
     count: Count
 
     @classmethod
-    def of(cls, observed: Labellings, members: int) -> "Folds":
+    def of(cls, examples: Examples, members: int) -> "Folds":
         """Each has the same share of x.
 
         A fold takes a run of each sample's rows, which keeps pairs and clusters together.
         """
-        labels, n = observed.labels[:, 0], observed.n[0]
+        labels, n = examples.labels, (examples.labels & examples.present).sum()
         seen = jnp.where(labels, jnp.cumsum(labels), jnp.cumsum(~labels))
-        progress = (seen - 0.5) / jnp.where(labels, n, observed.count - n)
-        order = jnp.argsort(jnp.where(observed.present, progress, jnp.inf))
-        quarter = observed.count // FOLDS
-        places, count = thin(jnp.arange(observed.capacity // FOLDS) % quarter, quarter, FOLD_ROWS)
+        progress = (seen - 0.5) / jnp.where(labels, n, examples.count - n)
+        order = jnp.argsort(jnp.where(examples.present, progress, jnp.inf))
+        quarter = jnp.maximum(examples.count // FOLDS, 1)
+        places, count = thin(jnp.arange(examples.capacity // FOLDS) % quarter, quarter, FOLD_ROWS)
         return cls(order[jnp.arange(members)[:, None] * quarter + places], count)
 
     @property
     def present(self) -> Array:
         return present(self.rows.shape[1], self.count)
 
-    def training_shares(self, observed: Labellings) -> Array:
+    def training_shares(self, examples: Examples) -> Array:
         """(capacity, members) factors on the rows' weights: 0 on a member's own fold."""
         members = len(self.rows)
-        shares = jnp.full((observed.capacity, members), 1 / (1 - self.count / observed.count))
+        shares = jnp.full((examples.capacity, members), 1 / (1 - self.count / examples.count))
         return shares.at[self.rows, jnp.arange(members)[:, None]].set(0)

@@ -33,6 +33,7 @@ class Witness(Noted):
     offset: Any  # of each column, subtracted in float64 as it was from the training rows
     unit: Any  # what each was then divided by
     header: Sample = static()
+    _unlisted = ("ensemble", "offset", "unit", "header")
 
     @property
     def notes(self) -> tuple[str, ...]:

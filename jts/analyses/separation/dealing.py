@@ -1,0 +1,67 @@
+"""Deals the pooled rows into folds, so that rows which depend on each other share a fold."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jts.numerics.ranks import dense_ids
+from jts.resampling.sampler import Grouping, arrange_units
+from jts.statistics.neural.copies import first_copies, group_leaders
+
+LARGE_STRATUM = 4  # rows of each sample for each fold. A smaller stratum stays in one fold
+
+
+class Deal(NamedTuple):
+    """Each has one entry for each row of the pool."""
+
+    fold: Array
+    unit: Array  # the first row of those that it depends on: its pair, cluster, block or copies
+    order: Array  # the rows, fold by fold. A unit's rows are adjacent, and padding is last
+    weights: Array  # 0 on padding
+
+
+def deal(key: Array, rows: Array | None, grouping: Grouping, folds: int) -> Deal:
+    """Each fold gets the same share of each sample's units. Copies are sought among `rows`."""
+    grouping = jax.tree.map(jnp.asarray, grouping)
+    unit, strata = _units(rows, grouping, folds)
+    units = arrange_units(key, Grouping(grouping.labels[unit], strata, unit, real=grouping.real))
+    in_y = units.slot >= units.quota
+    turns = jnp.where(in_y, units.size - units.quota, units.quota)
+    progress = jnp.where(grouping.present, (units.slot - units.quota * in_y + 0.5) / turns, 2)
+    fold = jnp.minimum(progress * folds, folds - 1).astype(jnp.int32)
+    return Deal(fold, unit, jnp.lexsort((unit, progress)), _weights(grouping, fold, folds))
+
+
+def _units(rows: Array | None, grouping: Grouping, folds: int) -> tuple[Array, Array | None]:
+    """Each row's unit, and the strata within which to deal them."""
+    row, count = jnp.arange(grouping.capacity, dtype=jnp.int32), grouping.count
+    in_x = grouping.labels & grouping.present
+    if grouping.paired:
+        return row % (count // 2), None
+    if grouping.clusters is not None:
+        return group_leaders(dense_ids(2 * grouping.clusters + in_x), count)[0], None
+    if rows is not None and grouping.strata is not None:
+        rows = jnp.column_stack([rows.reshape(len(rows), -1), grouping.strata.astype(rows.dtype)])
+    unit = row if rows is None else first_copies(rows, in_x.sum(), count)
+    if grouping.strata is None:
+        return unit, None
+    first, size = group_leaders(grouping.strata, count)
+    n = _sums(in_x.astype(jnp.int32), grouping.strata, len(row))
+    large = jnp.minimum(n, size - n) >= LARGE_STRATUM * folds
+    return jnp.where(large, unit, first), jnp.where(large, grouping.strata, len(row))
+
+
+def _weights(grouping: Grouping, fold: Array, folds: int) -> Array:
+    """Equal; or such that x and y have one mix of strata in every fold."""
+    real = grouping.present.astype(float)
+    if grouping.strata is None:
+        return real
+    cell, cells = grouping.strata * folds + fold, grouping.capacity * folds
+    n, size = _sums(real * grouping.labels, cell, cells), _sums(real, cell, cells)
+    return real * jnp.where(grouping.labels, size - n, n) / jnp.maximum(size, 1)
+
+
+def _sums(values: Array, ids: Array, length: int) -> Array:
+    return jax.ops.segment_sum(values, ids, length)[ids]

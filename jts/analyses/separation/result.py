@@ -1,0 +1,65 @@
+"""What `separation` returns."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jts.numerics.frozen import static
+from jts.resampling.noted import Noted
+from jts.resampling.result import WHY_INVALID, describe_rows, is_concrete, show
+from jts.statistics.neural.witness import WHY_DIVERGED
+
+TOO_FEW = (
+    "There are too few independent rows, pairs, clusters or blocks to say how sure the AUC is."
+)
+
+
+class Separation(Noted):
+    """How well a classifier tells two samples apart, on rows that it was not trained on.
+
+    Attributes:
+        auc: the chance that a row of x scores above a row of y. 0.5 is chance, and 1 is perfect.
+        interval: the (2,) ends of a confidence interval for this classifier's AUC.
+        accuracy: the mean of the two samples' shares of rows that are labelled rightly.
+        changed_share: a lower confidence bound on total variation, which is the share of one
+            sample's rows that would have to change for the two to have one distribution.
+        confidence: that of the interval, and of the bound.
+        sizes, row_shape: how many rows were read from each sample, and the shape of one.
+        notes: what a reader of the result should know, in plain words.
+    """
+
+    auc: Array
+    interval: Array
+    accuracy: Array
+    changed_share: Array
+    confidence: Array
+    valid: Any = True
+    sizes: tuple[Any, ...] = ()
+    row_shape: tuple[int, ...] = static(default=())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        if not is_concrete(self.auc):
+            return self.remarks
+        if np.isnan(self.auc).any():
+            return (*self.remarks, WHY_DIVERGED if np.all(self.valid) else WHY_INVALID)
+        return self.remarks + (TOO_FEW,) * bool((np.diff(self.interval) == 1).any())
+
+    def __repr__(self) -> str:
+        if not is_concrete(self.auc):
+            return f"Separation(auc={self.auc!r})"
+        low, high = map(_show, np.moveaxis(np.asarray(self.interval), -1, 0))
+        sure = f"about {show(100 * np.unique(self.confidence).squeeze())}% confidence"
+        return self._with_notes([
+            "Separation by a classifier (0.5 is chance)",
+            f"  rows           {describe_rows(self.sizes, self.row_shape)}",
+            f"  AUC            {_show(self.auc)}, from {low} to {high} with {sure}",
+            f"  accuracy       {_show(self.accuracy)}",
+            f"  changed share  at least {_show(self.changed_share)}",
+        ])  # fmt: skip
+
+
+def _show(values: Any) -> str:
+    rounded: Any = np.round(np.asarray(values), 3)
+    return show(rounded)

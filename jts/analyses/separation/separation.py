@@ -1,0 +1,115 @@
+"""The cross-fitted classifier two-sample score (C2ST), as users call it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array, lax
+from jax.typing import ArrayLike
+
+from jts.analyses.separation.dealing import deal
+from jts.analyses.separation.estimates import estimate
+from jts.analyses.separation.result import Separation
+from jts.inputs.notes import notes_on
+from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.numerics.brief import brief
+from jts.numerics.checks import check_count, check_number
+from jts.numerics.device import beside_the_data
+from jts.numerics.keys import check_key, split_key
+from jts.numerics.programs import compiled
+from jts.resampling.designs import Design
+from jts.resampling.plan import Plan, plan_test
+from jts.statistics.neural.classifier import Classifier
+from jts.statistics.neural.examples import Examples
+
+DEFAULT_CLASSIFIER = Classifier()
+LEAST_ROWS, MOST_FOLDS = 5, 20
+
+
+@beside_the_data
+def separation(
+    key: Array,
+    x: SampleLike,
+    y: SampleLike,
+    classifier: Classifier = DEFAULT_CLASSIFIER,
+    *,
+    design: Design | None = None,
+    folds: int = 5,
+    confidence: ArrayLike = 0.95,
+) -> Separation:
+    """How well a classifier tells x from y, and what share of rows must differ for it to do so.
+
+    The rows are dealt into folds, and each fold is scored by a classifier f that was trained on
+    the others. AUC = P(f(x) > f(y)). Total variation is at least P(f(x) > t) - P(f(y) > t) for any
+    f and t, which gives `changed_share`. The cost is that of `folds` fits, in one compiled call.
+
+    Args:
+        key: a JAX key, typed or legacy.
+        x, y: samples of shape (n, ...) and (m, ...), or frames with the same column names.
+        classifier: what to train. Its `train_share` is not used.
+        design: what ties rows together. A pair, cluster or block stays in one fold, as copies of a
+            row do. With `Strata`, both samples are weighted to one mix of strata.
+        folds: how many parts to deal the rows into.
+        confidence: that of the two-sided `interval`, and of the one-sided `changed_share`.
+
+    Lopez-Paz and Oquab, "Revisiting Classifier Two-Sample Tests" (2017).
+
+    >>> import jax, jts
+    >>> x, y = jax.random.normal(jax.random.key(1), (2, 100, 3))
+    >>> found = jts.separation(jax.random.key(0), x, y + 9)
+    >>> round(float(found.auc), 2), bool(found.changed_share > 0.8)
+    (1.0, True)
+    """
+    if not isinstance(classifier, Classifier):
+        raise TypeError(f"classifier must be a jts.Classifier(...), not {brief(classifier)}.")
+    check_count("folds", folds, least=2, most=MOST_FOLDS)
+    check_number("confidence", confidence, 0.5, 1)
+    samples = read_samples({"x": x, "y": y})
+    _check_sizes(samples, folds)
+    plan, _ = plan_test(check_key(key), samples, classifier, design)
+    # The levels of a lone category are all there is to learn, so equal rows are no copies there.
+    copies = len(samples[0].kinds) > 1 or not samples[0].categories
+    return _separate(plan, confidence, folds=int(folds), copies=copies).updated(
+        sizes=tuple(np.array(len(sample), np.int32) for sample in samples),
+        row_shape=samples[0].row_shape,
+        remarks=notes_on(samples),
+    )
+
+
+def _check_sizes(samples: list[Sample], folds: int) -> None:
+    n, m = map(len, samples)
+    if min(n, m) < (least := max(LEAST_ROWS, folds)):
+        raise ValueError(
+            f"separation with folds={folds} needs at least {least} rows in each sample, not {n} "
+            f"and {m}. permutation_test takes samples of any size."
+        )
+
+
+@compiled
+def _separate(plan: Plan, confidence: ArrayLike, *, folds: int, copies: bool) -> Separation:
+    keys, classifier = split_key(plan.key), plan.statistic
+    assert isinstance(classifier, Classifier)
+    rows, labels = jnp.asarray(plan.training_rows), jnp.asarray(plan.grouping.labels)
+    count, place = plan.grouping.count, jnp.arange(len(rows), dtype=jnp.int32)
+    dealt = deal(keys["hold out"], rows if copies else None, plan.grouping, folds)
+    examples = Examples(rows, labels, dealt.weights, real=count)
+
+    def score_fold(fold: Array, scores: Array) -> Array:
+        start, size = (
+            (chosen & examples.present).sum(dtype=jnp.int32)
+            for chosen in (dealt.fold < fold, dealt.fold == fold)
+        )
+        spent = jnp.maximum(count - size, 1)
+        others = examples.take(dealt.order[(start + size + place % spent) % count], spent)
+        model = classifier.fit_examples(jax.random.fold_in(keys["train"], fold), others)
+        own = dealt.order[(start + place) % count]
+        found = model(rows[own], size)
+        return scores.at[jnp.where(place < size, own, len(rows))].set(found, mode="drop")
+
+    scores = lax.fori_loop(0, folds, score_fold, jnp.zeros(len(rows), rows.dtype))
+    confidence = jnp.asarray(confidence, float).reshape(())
+    sound = plan.valid & ~jnp.isnan(scores).any()
+    estimates = estimate(scores, labels, dealt, folds, confidence)
+    fields: Any = {name: jnp.where(sound, e, jnp.nan) for name, e in estimates._asdict().items()}
+    return Separation(**fields, confidence=confidence, valid=plan.valid)

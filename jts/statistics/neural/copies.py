@@ -1,0 +1,29 @@
+"""Finds rows that are copies of each other. A model must not be judged on a copy of its input."""
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from jts.numerics.ranks import equal_row_ids
+from jts.numerics.tiles import Count, present
+
+FEW = 8  # equal rows that count as copies in any pool with room for them
+LEAST_GROUPS = 10  # that the smaller sample must be able to hold
+
+
+def first_copies(rows: Array, n: Count, count: Count) -> Array:
+    """For each row, the first that it is a copy of, or itself. `n` of the `count` rows are x.
+
+    A row that is common is a value of a discrete law and no copy: a model has to learn of it.
+    """
+    first, size = group_leaders(equal_row_ids(rows.reshape(len(rows), -1)), count)
+    room = jnp.maximum(jnp.minimum(n, count - n) // LEAST_GROUPS, 2)
+    most = jnp.minimum(jnp.maximum(FEW, jnp.sqrt(count) / 2), room)
+    return jnp.where(size <= most, first, jnp.arange(len(rows), dtype=jnp.int32))
+
+
+def group_leaders(ids: Array, count: Count) -> tuple[Array, Array]:
+    """For each row, the first row with its id, and how many real rows have that id."""
+    row, real = jnp.arange(len(ids), dtype=jnp.int32), present(len(ids), count)
+    first = jax.ops.segment_min(row, ids, len(ids))[ids]
+    return first, jax.ops.segment_sum(real.astype(jnp.int32), ids, len(ids))[ids]
