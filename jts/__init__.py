@@ -13,6 +13,7 @@ from jts.analyses.power import PowerResult, ProblemLike, SampleSize, min_sample_
 from jts.inputs.samples import SampleLike
 from jts.numerics.device import formulation
 from jts.numerics.frozen import static
+from jts.resampling.blocks import Blocks
 from jts.resampling.designs import Clusters, Design, Paired, Strata
 from jts.resampling.features import FeatureStatistic, Gaps
 from jts.resampling.labellings import Labellings, contrast
@@ -46,6 +47,7 @@ __all__ = [
     "NTK",
     "RDKS",
     "VDKS",
+    "Blocks",
     "Cdf",
     "Classifier",
     "Clusters",

@@ -51,11 +51,12 @@ def many_pvalues(xs, ys, statistic, n_permutations=39, **options):
     return np.asarray(jax.jit(lambda trials: jax.lax.map(one, trials).pvalue)(trials))
 
 
-def holds_level(pvalues, cases=1):
+def holds_level(pvalues, cases=1, approximate=False):
     """Fails only if a binomial test finds too many rejections, at 0.01 over the cases tried."""
     assert not np.isnan(pvalues).any()
     rejections = int((np.asarray(pvalues, float) <= 0.05).sum())
-    excess = stats.binomtest(rejections, len(pvalues), 0.05, alternative="greater")
+    allowed = 0.07 if approximate else 0.05
+    excess = stats.binomtest(rejections, len(pvalues), allowed, alternative="greater")
     return excess.pvalue > 0.01 / cases
 
 

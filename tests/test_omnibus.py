@@ -1,5 +1,7 @@
 """The default test: each part finds a difference that no other does, and the level holds."""
 
+import re
+
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -230,3 +232,12 @@ def test_feature_gaps_over_many_tiles_equal_their_definition(formulation):
         found = jax.jit(z_scores)(pooled)
     correlations = stats.pearsonr(pooled[..., None], labels[:, None] * 1.0).statistic
     np.testing.assert_allclose(found, correlations * 1300**0.5, atol=1e-4)
+
+
+def test_vmap_never_hands_lapack_a_stack_of_matrices():
+    """Two such calls at once would hang a CPU with two cores."""
+    for statistic, d in ((jts.Omnibus(), 3), (jts.Omnibus(), 70), (jts.Energy(landmarks=8), 3)):
+        lanes = jax.vmap(lambda x, s=statistic: jts.permutation_test(KEY, x, x, s).pvalue)
+        text = jax.jit(lanes).lower(np.zeros((3, 20, d), np.float32)).as_text()
+        calls = re.findall(r"custom_call @lapack\w+.* : \(tensor<([\dx]+)f32>", text)
+        assert calls and all(shape.count("x") == 2 for shape in calls)

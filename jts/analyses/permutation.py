@@ -12,7 +12,8 @@ from jts.inputs.notes import notes_on
 from jts.inputs.samples import Sample, SampleLike, read_samples
 from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import is_traced
-from jts.resampling.designs import Design
+from jts.resampling.blocks import warn_of_series
+from jts.resampling.designs import Design, fit_design
 from jts.resampling.engine import relabelling
 from jts.resampling.jobs import run
 from jts.resampling.reductions import count
@@ -46,7 +47,7 @@ def permutation_test(
         x, y: samples of shape (n, ...) and (m, ...), or frames with the same column names.
         statistic: a statistic, or any JAX function of (x, y) that grows as they move apart.
         n_permutations: how many random labellings to compare with.
-        design: `Paired()`, `Strata(...)` or `Clusters(...)`, if the rows are not independent.
+        design: `Paired()`, `Strata(...)`, `Clusters(...)` or `Blocks()`, for dependent rows.
         batch_size: the most labellings to evaluate at once. It changes no labelling.
         mesh: devices to spread the labellings over.
         progress: whether to show a bar. A plain call then runs in steps, so Ctrl-C can stop it.
@@ -61,22 +62,32 @@ def permutation_test(
       permutations  999
     """
     samples, statistic = read_samples({"x": x, "y": y}), as_statistic(statistic)
+    fitted = fit_design(design, samples)
     job = relabelling(
         key, samples, statistic, count,
-        n_permutations=n_permutations, design=design,
+        n_permutations=n_permutations, design=fitted,
         batch_size=batch_size, mesh=mesh, progress=progress,
     )  # fmt: skip
-    result = described(run(job), samples, name=statistic.name, why_nan=statistic.why_nan)
-    if design is not None:
-        result = result.updated(remarks=result.remarks + design.notes)
+    result = described(run(job), samples, fitted, name=statistic.name, why_nan=statistic.why_nan)
+    if design is None:
+        result = result.updated(remarks=result.remarks + warn_of_series(samples, result.pvalue))
     return _with_all_splits(result, job.labellings) if job.exact else result
 
 
-def described(result: TestResult, samples: list[Sample], **fields: Any) -> TestResult:
+def described(
+    result: TestResult, samples: list[Sample], design: Design | None = None, **fields: Any
+) -> TestResult:
     """Adds what was read, which is kept out of the compiled program."""
     sizes = tuple(np.array(len(sample), np.int32) for sample in samples)
-    read = {"sizes": sizes, "row_shape": samples[0].row_shape, "remarks": notes_on(samples)}
-    return result.updated(**read, **fields)
+    design = design or Design()
+    return result.updated(
+        sizes=sizes,
+        row_shape=samples[0].row_shape,
+        remarks=notes_on(samples) + design.notes,
+        approximate=design.approximate,
+        block_length=design.block_length,
+        **fields,
+    )
 
 
 def _with_all_splits(result: TestResult, splits: int) -> TestResult:

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jts.numerics.factors import orthonormal
 from jts.numerics.frozen import Frozen
 from jts.numerics.products import matmul
 from jts.numerics.ranks import sort_lines
@@ -108,7 +109,7 @@ def leading_subspace(key: Array, rows: Array, width: int, steps: int) -> Array:
     """
 
     def iterate(basis: Array, _: None) -> tuple[Array, None]:
-        return jnp.linalg.qr(matmul(rows.T, matmul(rows, basis)))[0], None
+        return orthonormal(matmul(rows.T, matmul(rows, basis))), None
 
     start = jax.random.uniform(key, (rows.shape[1], width), rows.dtype, -1, 1)
     return lax.scan(iterate, start, length=steps)[0]

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
@@ -20,11 +20,27 @@ MAX_PERMUTATIONS = 10**8
 EVEN_OUT = "Keep the same number of rows from each cluster, as frame.groupby(ids).sample(k) does."
 
 
+class Taken(NamedTuple):
+    """The pooled rows that take part in a test, x first, and how many are of x and of y."""
+
+    rows: Any
+    n: Any
+    m: Any
+
+
 class Design(Frozen):
     """Which rows may trade labels. This base class is the free design, in which all may."""
 
+    def fit(self, samples: list[Sample]) -> "Design":
+        """The design with whatever it reads from the samples settled."""
+        return self
+
+    def taken(self, n: int, m: int) -> Taken | None:
+        """None if all rows take part."""
+        return None
+
     def group(self, n: int, m: int) -> Grouping:
-        """How the pooled rows, x first, are tied together."""
+        """How the rows that take part, x first, are tied together."""
         return Grouping(_observed(n, m))
 
     def count_splits(self, n: int, m: int) -> float:
@@ -41,8 +57,17 @@ class Design(Frozen):
         return True
 
     @property
+    def approximate(self) -> bool:
+        """Whether its labellings are only nearly as likely as the observed one."""
+        return False
+
+    @property
+    def block_length(self) -> Any:
+        return None
+
+    @property
     def notes(self) -> tuple[str, ...]:
-        """Doubts about the design that are too slight for a refusal."""
+        """What it settled, and doubts that are too slight for a refusal."""
         return ()
 
 
@@ -174,8 +199,14 @@ class Clusters(_Identified):
 def check_design(design: Any) -> None:
     if design is not None and not isinstance(design, Design):
         raise TypeError(
-            f"design must be Paired(), Strata(...) or Clusters(...), not {brief(design)}."
+            f"design must be Paired(), Strata(...), Clusters(...) or Blocks(), not {brief(design)}."
         )
+
+
+def fit_design(design: Design | None, samples: list[Sample]) -> Design:
+    """Checks a `design=` argument, and fits it. None is the free design."""
+    check_design(design)
+    return Design() if design is None else design.fit(samples)
 
 
 def _observed(n: int, m: int) -> np.ndarray:

@@ -42,7 +42,7 @@ class Prepared(Frozen):
     statistic: Statistic  # for a trained one, what it left to be tested
     state: Any
     sampler: Sampler
-    order: Array  # the pool's rows, by their number among the tested ones
+    order: Array  # the pool's rows, by their number in x and y, or among those left by training
 
 
 def prepare(plan: Plan, shuffle: bool = True) -> Prepared:
@@ -51,29 +51,37 @@ def prepare(plan: Plan, shuffle: bool = True) -> Prepared:
     statistic, rows, grouping = plan.statistic, plan.rows, plan.grouping
     if plan.split is not None:
         statistic, rows, grouping = _train(keys, plan)
+    elif plan.taken is not None:
+        rows = _subset(plan, rows, plan.reads, _in_place(grouping), grouping.count)
     order = shuffled_rows(keys["shuffle"], grouping) if shuffle else _in_place(grouping)
     sampler = Sampler.of(keys, grouping, order, plan.rounds)
     pilot = None if grouping.free else sampler.draw(-1 - jnp.arange(PILOT_LABELLINGS))
     pool = Pool(_take(rows, order), sampler.strata, pilot, real=grouping.real)
+    if plan.split is None and plan.taken is not None:
+        order = jnp.asarray(plan.taken)[order]
     return Prepared(statistic, set_up(statistic, keys["prepare"], pool), sampler, order)
 
 
 def _train(keys: dict[str, Array], plan: Plan) -> tuple[Statistic, Any, Grouping]:
     assert plan.split is not None
     spent, kept = hold_out(keys["hold out"], plan.grouping, plan.split)
-
-    def rows_of(views: Any, reads: Any, rows: Array, count: Count) -> Any:
-        def own(view: Array, name: str) -> Array:
-            return column_ranks(view, count) if name.endswith("ranks") else view
-
-        leaves, structure = jax.tree.flatten(_take(views, rows))
-        return jax.tree.unflatten(structure, map(own, leaves, jax.tree.leaves(reads)))
-
     sampler = Sampler.of(keys, spent.grouping, _in_place(spent.grouping), plan.rounds)
-    rows = rows_of(plan.training_rows, plan.statistic.reads, spent.rows, spent.grouping.count)
+    rows = _subset(plan, plan.training_rows, plan.statistic.reads, spent.rows, spent.grouping.count)
     pool = Pool(rows, sampler.strata, real=spent.grouping.real)
     tested = bind(learn(plan.statistic, keys["train"], pool, sampler.observed()), plan.layout)
-    return tested, rows_of(plan.rows, plan.reads, kept.rows, kept.grouping.count), kept.grouping
+    rows = _subset(plan, plan.rows, plan.reads, kept.rows, kept.grouping.count)
+    return tested, rows, kept.grouping
+
+
+def _subset(plan: Plan, views: Any, reads: Any, rows: Array, count: Count) -> Any:
+    """The views of some of the rows that take part, with ranks among the first `count` of those."""
+
+    def own(view: Array, name: str) -> Array:
+        return column_ranks(view, count) if name.endswith("ranks") else view
+
+    rows = rows if plan.taken is None else jnp.asarray(plan.taken)[rows]
+    leaves, structure = jax.tree.flatten(_take(views, rows))
+    return jax.tree.unflatten(structure, map(own, leaves, jax.tree.leaves(reads)))
 
 
 def _in_place(grouping: Grouping) -> Array:

@@ -14,7 +14,7 @@ from jts.inputs.samples import Sample
 from jts.numerics.bijection import ROUNDS, SMALL_GRID_ROUNDS
 from jts.numerics.frozen import Frozen, static
 from jts.numerics.programs import is_plain_call
-from jts.resampling.designs import Design, check_design
+from jts.resampling.designs import Design, fit_design
 from jts.resampling.hold_out import Split
 from jts.resampling.labellings import Labellings
 from jts.resampling.padding import CAPACITIES, capacity_for, pad_rows
@@ -32,6 +32,7 @@ class Plan(Frozen):
     statistic: Statistic
     rows: Any  # the views that the tested statistic reads
     grouping: Grouping
+    taken: Any  # the rows that the grouping is about, or None for all
     valid: Any  # false if traced input would have been refused
     training_rows: Any  # the views that a trained statistic learns from
     split: Split | None
@@ -52,10 +53,13 @@ def plan_test(
 
     Tests that give one `least_rows`, which is at least their own, share a capacity.
     """
-    check_design(design)
-    design = Design() if design is None else design
-    (n, m), x = map(len, samples), samples[0]
-    grouping, valid = design.group(n, m), design.check(*samples)
+    design, (n, m), x = fit_design(design, samples), map(len, samples), samples[0]
+    grouping, valid, taken = design.group(n, m), design.check(*samples), design.taken(n, m)
+    rows, sized = max(n + m, least_rows), grouping.real is None
+    if not sized:
+        _check_takes_any_size(statistic)
+    elif taken is not None:
+        n, m = taken.n, taken.m
     layout = Layout(n, m, x.row_shape, grouping.paired, design.fixed_sizes)
     layout = replace(layout, stratified=grouping.strata is not None)
     if x.categories:
@@ -63,12 +67,12 @@ def plan_test(
 
     n_splits = _count_splits(design, grouping, statistic, layout)
     splits = int(n_splits) if n_splits <= n_permutations else None
-    rows = max(n + m, least_rows)
     plain = is_plain_call(key, [sample.blocks for sample in samples], statistic, design)
-    padded = statistic.padding == "always" or (plain and statistic.padding == "plain calls")
+    padded = {"always": True, "plain calls": plain or not sized, "never": False}[statistic.padding]
     if padded:
         layout = replace(layout, padding=capacity_for(rows, lone=min(n, m) == 1) - n - m)
-        grouping = _pad(grouping, layout).updated(real=np.int32(n + m))
+        real = np.int32(n + m) if sized else grouping.real
+        grouping = _pad(grouping.updated(real=None), layout.capacity).updated(real=real)
     statistic = bind(statistic, layout)
 
     split, tested, reads = None, layout, (statistic.reads, None)
@@ -78,16 +82,27 @@ def plan_test(
     elif padded:
         tested = _at_capacity(layout)
     pool = pool_samples(samples, reads)
-    views, training_views = _pad(pool.rows, layout)
+    views, training_views, chosen = pool.rows[0], pool.rows[1], taken and taken.rows
+    if padded:
+        views, training_views, chosen = _pad((views, training_views, chosen), layout.capacity)
     small = rows <= CAPACITIES[0] or not grouping.free
     rounds = SMALL_GRID_ROUNDS if small else ROUNDS
     valid &= pool.finite
     fixed = (tuple(jax.tree.leaves(reads[0])), tested, rounds)
-    return Plan(key, statistic, views, grouping, valid, training_views, split, *fixed), splits
+    given = (views, grouping, chosen, valid, training_views, split)
+    return Plan(key, statistic, *given, *fixed), splits
 
 
-def _pad(tree: Any, layout: Layout) -> Any:
-    return jax.tree.map(lambda rows: pad_rows(rows, layout.capacity), tree)
+def _check_takes_any_size(statistic: Statistic) -> None:
+    if statistic.padding == "never" or isinstance(statistic, Trained):
+        raise ValueError(
+            f"{statistic.name} must know its sizes in advance, so under jit or vmap it needs "
+            "Blocks(length=...). A plain call reports a length, as result.block_length."
+        )
+
+
+def _pad(tree: Any, capacity: int) -> Any:
+    return jax.tree.map(lambda rows: pad_rows(rows, capacity), tree)
 
 
 def _at_capacity(layout: Layout) -> Layout:

@@ -15,8 +15,8 @@ from jts.resampling.noted import Noted
 
 SHOWN_PARTS = 4
 WHY_INVALID = (
-    "The input held NaN or infinity, or clusters of clearly unlike sizes. Outside jit and vmap, "
-    "the same call says which."
+    "The input held NaN or infinity, or its design or weights would have been refused. Outside "
+    "jit and vmap, the same call says which."
 )
 
 
@@ -29,6 +29,8 @@ class TestResult(Noted):
         null_distribution: the value on each random labelling, or on every split if `exact`.
         name: the statistic's name.
         exact: whether all splits were enumerated.
+        approximate: whether the level only holds approximately, as with weights or `Blocks`.
+        block_length: the rows in a block, with `Blocks`.
         sizes, row_shape: how many rows were read from each sample, and the shape of one.
         notes: what a reader of the result should know, in plain words.
     """
@@ -40,6 +42,8 @@ class TestResult(Noted):
     null_distribution: Array
     name: str = static(default="statistic")
     exact: bool = static(default=False)
+    approximate: bool = static(default=False)
+    block_length: Any = None
     part_names: tuple[str, ...] = static(default=())
     part_pvalues: Any = None
     part_surprises: Any = None  # -log p, which goes on where p is at its floor

@@ -18,7 +18,8 @@ from jts.inputs.samples import Sample, SampleLike, read_samples
 from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import is_traced
 from jts.numerics.programs import trimmed
-from jts.resampling.designs import Design
+from jts.resampling.blocks import warn_of_series
+from jts.resampling.designs import Design, fit_design
 from jts.resampling.engine import Measured, relabelling
 from jts.resampling.features import TIE
 from jts.resampling.jobs import run
@@ -57,7 +58,8 @@ def explain(
     [2]
     """
     samples = read_samples({"x": x, "y": y})
-    options: Any = {"n_permutations": n_permutations, "design": design}
+    fitted = fit_design(design, samples)
+    options: Any = {"n_permutations": n_permutations, "design": fitted}
     found = run(relabelling(key, samples, Findings(), _conclude, **options))
     first, (n, m) = samples[0], map(len, samples)
     names = first.names or found.columns
@@ -68,6 +70,7 @@ def explain(
         time_types=first.time_types,
         levels=first.levels,
     )
+    doubts = () if design else warn_of_series(samples, found.pvalues)
     return found.updated(
         columns=names,
         region=region,
@@ -75,7 +78,7 @@ def explain(
         y_scores=trimmed(found.x_scores, slice(n, n + m)),
         data=[(sample.blocks, sample.gaps) for sample in samples],
         categories=first.categories,
-        remarks=notes_on(samples) + (design.notes if design else ()),
+        remarks=notes_on(samples) + fitted.notes + doubts,
     )
 
 

@@ -12,11 +12,11 @@ Each slot loses what the earlier ones explain. So a flag keeps one slot, and a c
 
 from typing import NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jts.numerics.factors import inverse_cholesky
 from jts.numerics.frozen import Frozen
 from jts.numerics.products import matmul
 from jts.numerics.ranks import tie_sizes
@@ -79,10 +79,7 @@ class Columns(Frozen):
         covariance = squares - means[:, None] * means[..., None]
         # The second term is the rounding in the covariance of a constant slot.
         jitter = eye * (EXPLAINED * covariance + 1e-4 * squares + 1e-8)
-        root = jnp.linalg.cholesky(covariance + jitter, symmetrize_input=False)
-        inverse = jax.scipy.linalg.solve_triangular(
-            root, jnp.broadcast_to(eye, root.shape), lower=True
-        )
+        inverse = inverse_cholesky(covariance + jitter)
         active = jnp.clip((matmul(inverse, covariance) * inverse).sum(axis=2), 0, 1)
         return self.updated(means=means.T, whitening=inverse.transpose(2, 1, 0), active=active.T)
 

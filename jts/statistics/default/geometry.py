@@ -5,6 +5,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array, lax
 
+from jts.numerics.factors import eigenpairs
 from jts.numerics.products import matmul
 from jts.numerics.scaling import leading_subspace
 from jts.resampling.features import inverse_root
@@ -38,7 +39,7 @@ def embed_wide(key: Array, values: Array, pool: Pool) -> Geometry:
 
 def _components(values: Array, pool: Pool, kept: int) -> tuple[Array, Array]:
     covariance = matmul(values.T * (pool.present / pool.count), values)
-    variances, axes = jnp.linalg.eigh(covariance, symmetrize_input=False)
+    variances, axes = eigenpairs(covariance)
     variances, axes = variances[::-1][:kept], axes[:, ::-1][:, :kept]
     variances = jnp.where(variances > 1e-4 * variances[0] + 1e-9, variances, 0)
     return matmul(values, axes * inverse_root(variances)), variances

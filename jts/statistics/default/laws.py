@@ -9,6 +9,7 @@ from typing import NamedTuple
 import jax.numpy as jnp
 from jax import Array
 
+from jts.numerics.factors import eigenpairs
 from jts.numerics.products import matmul
 from jts.resampling.features import inverse_root
 from jts.resampling.labellings import Labellings
@@ -41,7 +42,7 @@ class Laws(NamedTuple):
         scale = inverse_root(
             jnp.where(jnp.diagonal(covariance) > 1e-10, jnp.diagonal(covariance), 0)
         )
-        variances, directions = jnp.linalg.eigh(covariance * scale * scale[:, None])
+        variances, directions = eigenpairs(covariance * scale * scale[:, None])
         places = (variances < EXACT).sum() + jnp.arange(min(LAWS, d))
         tightest = jnp.minimum(places, 2 * d - 1)
         variances = jnp.maximum(variances[tightest], EXACT)

@@ -11,6 +11,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jts.numerics.factors import inverse_cholesky
 from jts.numerics.products import matmul
 from jts.resampling.pool import Pool
 from jts.statistics.default.columns import SHIFT, SLOTS, Cells, Columns
@@ -79,7 +80,5 @@ def _rare_pairs(uniform: Array, cells: Cells, columns: Columns, pool: Pool) -> A
 
 def _inverse(matrices: Array) -> Array:
     """Of positive definite matrices."""
-    root = jnp.linalg.cholesky(matrices, symmetrize_input=False)
-    eye = jnp.broadcast_to(jnp.eye(root.shape[-1], dtype=root.dtype), root.shape)
-    half = jax.scipy.linalg.solve_triangular(root, eye, lower=True)
+    half = inverse_cholesky(matrices)
     return matmul(half.mT, half)

@@ -13,6 +13,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from jts.numerics.distances import sum_over_tiles
+from jts.numerics.factors import eigenpairs
 from jts.numerics.products import matmul
 from jts.numerics.tiles import Count, map_tiles, present, sum_over_rows, tile_rows
 from jts.resampling.labellings import Labellings, Masses, Sizes
@@ -179,7 +180,7 @@ def _follow_jvp(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> 
 
 
 def _eigenpairs(matrices: Array) -> tuple[Array, Array]:
-    values, vectors = jnp.linalg.eigh(matrices)
+    values, vectors = eigenpairs(matrices)
     largest = jnp.abs(values).max(1, keepdims=True)
     floor = SMALLEST_EIGENVALUE * jnp.finfo(values.dtype).eps * largest
     return jnp.where(values > floor, values, 0), vectors
