@@ -10,6 +10,8 @@ from jts.analyses.one_sample import Cdf, ddks_one_sample, one_sample_test
 from jts.analyses.pairwise import PairwiseResult, pairwise
 from jts.analyses.permutation import permutation_test
 from jts.analyses.power import PowerResult, ProblemLike, SampleSize, min_sample_size, power
+from jts.analyses.separation.result import Separation
+from jts.analyses.separation.separation import separation
 from jts.inputs.samples import SampleLike
 from jts.numerics.device import formulation
 from jts.numerics.frozen import static
@@ -73,6 +75,7 @@ __all__ = [
     "Region",
     "SampleLike",
     "SampleSize",
+    "Separation",
     "Significance",
     "SlicedWasserstein",
     "Statistic",
@@ -98,6 +101,7 @@ __all__ = [
     "power",
     "problems",
     "rdks",
+    "separation",
     "soft_ddks",
     "static",
     "vae",

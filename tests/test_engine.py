@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 import reference
 from scipy import stats
-from support import FORMULATIONS, KEY, holds_level, labellings_of, many_pvalues, normal_pair
+from support import FORMULATIONS, KEY, holds_level, labellings_of, many_pvalues, near, normal_pair
 
 import jts
 from jts.inputs.samples import read_samples
@@ -248,3 +248,16 @@ def test_a_result_prints_under_vmap_and_jit():
 
     text = repr(jax.vmap(test)(jnp.array([9.0, -9.0])))
     assert "[0.05 1]" in text and "all 20 splits" in text
+
+
+@pytest.mark.parametrize("alternative", ["greater", "less", "two-sided"])
+def test_alternatives_agree_with_scipy(alternative):
+    def gap(a, b):
+        return a.mean() - b.mean()
+
+    x, y = np.array([1.0, 2, 2, 5]), np.array([2.0, 4, 6, 7, 9])
+    ours = jts.permutation_test(KEY, x, y, gap, alternative=alternative)
+    theirs = stats.permutation_test((x, y), gap, alternative=alternative)
+    assert ours.pvalue == near(theirs.pvalue) and ours.statistic == near(theirs.statistic)
+    apart = jts.permutation_test(KEY, x, y + 9, gap, alternative=alternative)
+    assert apart.at_floor == (alternative != "greater")

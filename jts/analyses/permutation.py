@@ -1,6 +1,6 @@
 """The permutation test, as users call it."""
 
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -10,18 +10,35 @@ from jax.sharding import Mesh
 
 from jts.inputs.notes import notes_on
 from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.numerics.checks import check_choice
 from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import is_traced
 from jts.resampling.blocks import warn_of_series
 from jts.resampling.designs import Design, fit_design
-from jts.resampling.engine import relabelling
+from jts.resampling.engine import Measured, relabelling
 from jts.resampling.jobs import run
-from jts.resampling.reductions import count
+from jts.resampling.reductions import count, counted, scores_of
 from jts.resampling.result import TestResult
 from jts.statistics.default.statistic import Omnibus
 from jts.statistics.function import StatisticLike, as_statistic
 
 DEFAULT_STATISTIC = Omnibus()
+
+
+def _count_below(measured: Measured) -> TestResult:
+    ready, used = measured.prepared, measured.used
+    scores, errors, _ = scores_of(ready.statistic, ready.state, measured.values, used)
+    # The complement reverses the order of any integers, where a minus would wrap unsigned ones.
+    reversed_ = -scores if jnp.issubdtype(scores.dtype, jnp.floating) else ~scores
+    return count(measured).updated(pvalue=counted(reversed_, errors, used, measured.valid).pvalue)
+
+
+def _count_both_sides(measured: Measured) -> TestResult:
+    above, below = count(measured), _count_below(measured)
+    return above.updated(pvalue=jnp.minimum(2 * jnp.minimum(above.pvalue, below.pvalue), 1))
+
+
+COUNTS = {"greater": count, "less": _count_below, "two-sided": _count_both_sides}
 
 
 @beside_the_data
@@ -33,6 +50,7 @@ def permutation_test(
     *,
     n_permutations: int = 999,
     design: Design | None = None,
+    alternative: Literal["greater", "less", "two-sided"] = "greater",
     batch_size: int | None = None,
     mesh: Mesh | None = None,
     progress: bool = False,
@@ -48,6 +66,8 @@ def permutation_test(
         statistic: a statistic, or any JAX function of (x, y) that grows as they move apart.
         n_permutations: how many random labellings to compare with.
         design: `Paired()`, `Strata(...)`, `Clusters(...)` or `Blocks()`, for dependent rows.
+        alternative: for a signed function, whether large values are extreme, small ones, or both.
+            As in SciPy, the two-sided p-value is twice the smaller of the other two.
         batch_size: the most labellings to evaluate at once. It changes no labelling.
         mesh: devices to spread the labellings over.
         progress: whether to show a bar. A plain call then runs in steps, so Ctrl-C can stop it.
@@ -61,14 +81,16 @@ def permutation_test(
       p-value       0.001 (at its floor: only more permutations could lower it)
       permutations  999
     """
+    check_choice("alternative", alternative, *COUNTS)
     samples, statistic = read_samples({"x": x, "y": y}), as_statistic(statistic)
     fitted = fit_design(design, samples)
     job = relabelling(
-        key, samples, statistic, count,
+        key, samples, statistic, COUNTS[alternative],
         n_permutations=n_permutations, design=fitted,
         batch_size=batch_size, mesh=mesh, progress=progress,
     )  # fmt: skip
-    result = described(run(job), samples, fitted, name=statistic.name, why_nan=statistic.why_nan)
+    about: Any = {"name": statistic.name, "why_nan": statistic.why_nan, "alternative": alternative}
+    result = described(run(job), samples, fitted, **about)
     if design is None:
         result = result.updated(remarks=result.remarks + warn_of_series(samples, result.pvalue))
     return _with_all_splits(result, job.labellings) if job.exact else result
@@ -82,6 +104,7 @@ def described(
     design = design or Design()
     return result.updated(
         sizes=sizes,
+        names=tuple(sample.label for sample in samples),
         row_shape=samples[0].row_shape,
         remarks=notes_on(samples) + design.notes,
         approximate=design.approximate,

@@ -20,7 +20,7 @@ from jts.numerics.frozen import is_traced
 def read_sample(label: str, given: Any) -> Sample:
     """Checked rows. Their codes and gaps mean nothing until they are matched with other samples."""
     if isinstance(given, Sample):
-        return replace(given, label=label)
+        return replace(given, label=label) if given.label == Sample.label else given
     pieces, shape, names = _read(label, given)
     if not math.prod(shape) or not len(pieces[0].values):
         raise ValueError(f"{label} is empty. Each sample needs at least one row and one column.")

@@ -11,7 +11,7 @@ from scipy import special
 
 from jts.numerics.frozen import static
 from jts.numerics.programs import trimmed
-from jts.resampling.noted import Noted
+from jts.resampling.noted import Tabular
 
 SHOWN_PARTS = 4
 WHY_INVALID = (
@@ -20,7 +20,7 @@ WHY_INVALID = (
 )
 
 
-class TestResult(Noted):
+class TestResult(Tabular):
     """The outcome of a test: a pytree, with SciPy's field names.
 
     Attributes:
@@ -29,6 +29,7 @@ class TestResult(Noted):
         null_distribution: the value on each random labelling, or on every split if `exact`.
         name: the statistic's name.
         exact: whether all splits were enumerated.
+        alternative: which values of the statistic count as extreme.
         approximate: whether the level only holds approximately, as with weights or `Blocks`.
         block_length: the rows in a block, with `Blocks`.
         sizes, row_shape: how many rows were read from each sample, and the shape of one.
@@ -36,18 +37,21 @@ class TestResult(Noted):
     """
 
     __test__ = False  # not a pytest class
+    _unlisted = ("part_names", "part_pvalues", "part_surprises")
 
     statistic: Array
     pvalue: Array
     null_distribution: Array
     name: str = static(default="statistic")
     exact: bool = static(default=False)
+    alternative: str = static(default="greater")
     approximate: bool = static(default=False)
     block_length: Any = None
     part_names: tuple[str, ...] = static(default=())
     part_pvalues: Any = None
     part_surprises: Any = None  # -log p, which goes on where p is at its floor
     sizes: tuple[Any, ...] = ()
+    names: tuple[str, ...] = static(default=("x", "y"))
     row_shape: tuple[int, ...] = static(default=())
     why_nan: str = static(default="")
     valid: Any = True
@@ -85,7 +89,13 @@ class TestResult(Noted):
         """Whether no other labelling was as extreme, so that p could not have been smaller."""
         # On the host, printing a result compiles nothing.
         pvalue = np.asarray(self.pvalue) if is_concrete(self.pvalue) else self.pvalue
-        return jax.device_put(pvalue * (self.n_permutations + (not self.exact)) < 1.5)
+        sides = 1 + (self.alternative == "two-sided")
+        return jax.device_put(pvalue * (self.n_permutations + (not self.exact)) < 1.5 * sides)
+
+    def _table(self) -> dict[str, Any]:
+        """A row for each part of a fused statistic, strongest first; else one row."""
+        parts = self.evidence or {self.name: self.pvalue}
+        return {"part": list(parts), "pvalue": list(parts.values())}
 
     def __repr__(self) -> str:
         if not is_concrete(self.pvalue):
@@ -95,9 +105,10 @@ class TestResult(Noted):
         if np.ndim(self.pvalue) == 0 and self.at_floor:
             more = "more rows" if self.exact else "more permutations"
             floor = f" (at its floor: only {more} could lower it)"
+        rows = describe_rows(self.sizes, self.row_shape, self.names)
         lines = [
-            f"{self.name} test",
-            *([f"  rows          {describe_rows(self.sizes, self.row_shape)}"] * bool(self.sizes)),
+            f"{self.name} test" + f" ({self.alternative})" * (self.alternative != "greater"),
+            *([f"  rows          {rows}"] * bool(self.sizes)),
             f"  statistic     {show(self.statistic)}",
             f"  p-value       {show(self.pvalue)}{floor}",
             f"  permutations  {draws}",
@@ -126,9 +137,11 @@ def show(values: Array) -> str:
     return np.array2string(np.asarray(values), threshold=8, formatter=formatter)  # type: ignore[arg-type]
 
 
-def describe_rows(sizes: tuple[Any, ...], row_shape: tuple[int, ...]) -> str:
+def describe_rows(
+    sizes: tuple[Any, ...], row_shape: tuple[int, ...], names: tuple[str, ...] = ("x", "y")
+) -> str:
     """As in "50 in x and 60 in y, with 3 columns"."""
     counts = [" or ".join(f"{size:,}" for size in np.unique(own)[:3]) for own in sizes]
     columns = " x ".join(f"{length:,}" for length in row_shape or (1,))
-    samples = " and ".join(f"{count} in {name}" for count, name in zip(counts, "xy", strict=False))
+    samples = " and ".join(f"{count} in {name}" for count, name in zip(counts, names, strict=False))
     return f"{samples}, with {columns} column{'s' * (math.prod(row_shape) != 1)}"

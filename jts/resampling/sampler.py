@@ -129,7 +129,7 @@ class Sampler(Frozen):
         return self.units.start[:, 0] if jnp.ndim(self.units.start) else None
 
     def observed(self) -> Labellings:
-        return self._as_labellings(self.grouping.labels[:, None])
+        return self.as_labellings(self.grouping.labels[:, None])
 
     def draw(self, indices: Array) -> Labellings:
         """Random labellings. Each depends on the key and its own index alone."""
@@ -137,16 +137,16 @@ class Sampler(Frozen):
             seeds = keyed_hash(self.key, indices)
             pairs = self.strata.astype(jnp.uint32)[:, None]  # type: ignore[union-attr]
             swapped = (seeded_hash(pairs, seeds, scramble(~seeds)) >= HALF) & (indices != 0)
-            return self._as_labellings(self.grouping.labels[:, None] ^ swapped)
+            return self.as_labellings(self.grouping.labels[:, None] ^ swapped)
         units, bijections = self.units, Bijections.of(self.key, indices, self.rounds)
         by_row = (self.seats, units.size, units.quota, _salt(units))
         if self.grouping.free:
-            return self._as_labellings(bijections.below(*by_row))
+            return self.as_labellings(bijections.below(*by_row))
         # Their many rounds make it worth skipping the padding.
         by_row = jax.tree.map(lambda values: jnp.broadcast_to(values, self.seats.shape), by_row)
         rows, count = len(self.seats), self.grouping.count
         size = tile_rows(1, rows, count)
-        return self._as_labellings(
+        return self.as_labellings(
             map_tiles(lambda tile: bijections.below(*tile), by_row, size, count)
         )
 
@@ -175,9 +175,9 @@ class Sampler(Frozen):
 
         blank, ways = jnp.zeros((rows, len(indices)), bool), jnp.full_like(indices, n_splits)
         start = (blank, jnp.zeros_like(indices), jnp.minimum(indices, ways - 1), ways)
-        return self._as_labellings(lax.fori_loop(0, unit.max() + 1, step, start)[0][unit])
+        return self.as_labellings(lax.fori_loop(0, unit.max() + 1, step, start)[0][unit])
 
-    def _as_labellings(self, labels: Array) -> Labellings:
+    def as_labellings(self, labels: Array) -> Labellings:
         grouping, real = self.grouping, self.grouping.present
         labels &= real[:, None]
         if grouping.clusters is not None:
