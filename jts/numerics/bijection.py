@@ -47,10 +47,13 @@ class Bijections(Frozen):
         cut_line, cut_column = _place(cut, size)
         return line < cut_line + (column < cut_column)
 
+    def forward(self, numbers: Array, size: Count, salt: Array | None = None) -> Array:
+        """Where each bijection sends each of (k, 1) numbers, as (k, batch)."""
+        return _number(self._move(numbers, size, salt, backwards=False), size)
+
     def inverse(self, numbers: Array, size: Count, salt: Array | None = None) -> Array:
         """The numbers that the bijections send to these."""
-        line, column = self._move(numbers, size, salt, backwards=True)
-        return line.astype(jnp.int32) << _column_bits(size) | column.astype(jnp.int32)
+        return _number(self._move(numbers, size, salt, backwards=True), size)
 
     def _move(self, numbers: Array, size: Count, salt: Array | None, backwards: bool) -> Place:
         (line, column), (full_lines, rest) = _place(numbers, size), _place(size, size)
@@ -84,3 +87,8 @@ def _column_bits(size: Count) -> Array:
 def _place(numbers: Count, size: Count) -> Place:
     numbers, bits = jnp.asarray(numbers, jnp.int32), _column_bits(size)
     return (numbers >> bits).astype(jnp.uint16), (numbers & (1 << bits) - 1).astype(jnp.uint16)
+
+
+def _number(place: Place, size: Count) -> Array:
+    line, column = place
+    return line.astype(jnp.int32) << _column_bits(size) | column.astype(jnp.int32)

@@ -1,7 +1,9 @@
 """Turns the scores of all labellings into p-values: by counting, after fusion, or by max-T."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
@@ -10,9 +12,11 @@ from jts.numerics.products import divide
 from jts.numerics.ties import reaches
 from jts.numerics.tiles import Count, present
 from jts.resampling.engine import Measured
-from jts.resampling.fusion import Fused, Parts, fuse, surprise
+from jts.resampling.fusion import Fused, Parts, Scale, fuse, mix, surprise
 from jts.resampling.result import TestResult
-from jts.resampling.statistic import Statistic
+from jts.resampling.statistic import Statistic, is_users
+
+COMPANY = 256  # the labellings that a user's `finish` sees at once, where it must be a fixed function
 
 
 class Scores(NamedTuple):
@@ -30,9 +34,7 @@ def scores_of(statistic: Statistic, state: Any, values: Any, used: Count) -> Sco
             state, values, lambda part, own, found: scores_of(part, own, found, used)[:2]
         )
         fused = statistic.finish(state, fuse(parts, used))
-        return Scores(
-            fused, jnp.broadcast_to(statistic.tolerance(state, fused), fused.shape), parts
-        )
+        return _with_errors(statistic, state, fused)._replace(parts=parts)
     scores = statistic.finish(state, values)
     if jnp.ndim(scores) != 1 or (isinstance(used, int) and len(scores) != used):
         raise ValueError(
@@ -41,6 +43,48 @@ def scores_of(statistic: Statistic, state: Any, values: Any, used: Count) -> Sco
         )
     if not isinstance(used, int):
         scores = jnp.where(present(len(scores), used), scores, scores[0])
+    return _with_errors(statistic, state, scores)
+
+
+def fixed_scorer(statistic: Statistic, state: Any, reference: Any) -> Callable[[Any], Scores]:
+    """Like `scores_of`, but a score depends only on the labelling's own values and `reference`.
+
+    `reference` holds the values of some labellings. The scales of a fusion are fitted to those.
+    """
+    if not isinstance(statistic, Fused):
+        return _fixed_finish(statistic, state, reference)
+    inner: list[Callable[[Any], Scores]] = []
+
+    def fit_part(part: Statistic, own: Any, found: Any) -> tuple[Array, Array]:
+        inner.append(fixed_scorer(part, own, found))
+        return inner[-1](found)[:2]
+
+    known = statistic.parts_of(state, reference, fit_part)
+    scale, placed = Scale.fit(known.scores, known.errors, known.scores.shape[1])
+    finish = _fixed_finish(statistic, state, mix(known, scale.surprise(placed)))
+
+    def score(values: Any) -> Scores:
+        scorers = iter(inner)
+        parts = statistic.parts_of(state, values, lambda _, __, found: next(scorers)(found)[:2])
+        return finish(mix(parts, scale.surprise(scale.place(parts.scores, parts.errors))))
+
+    return score
+
+
+def _fixed_finish(statistic: Statistic, state: Any, reference: Any) -> Callable[[Any], Scores]:
+    def in_fixed_company(own: Any) -> Array:
+        both = jax.tree.map(lambda one, rest: rest[:COMPANY].at[0].set(one), own, reference)
+        return statistic.finish(state, both)[0]
+
+    def score(values: Any) -> Scores:
+        if is_users(statistic, "finish"):  # which may look at the other labellings
+            return _with_errors(statistic, state, jax.vmap(in_fixed_company)(values))
+        return _with_errors(statistic, state, statistic.finish(state, values))
+
+    return score
+
+
+def _with_errors(statistic: Statistic, state: Any, scores: Array) -> Scores:
     return Scores(scores, jnp.broadcast_to(statistic.tolerance(state, scores), scores.shape))
 
 

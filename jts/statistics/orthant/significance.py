@@ -8,11 +8,11 @@ from jax import Array, lax
 
 from jts.inputs.samples import SampleLike
 from jts.numerics.checks import check_choice
-from jts.numerics.frozen import Frozen, static
+from jts.numerics.frozen import static
 from jts.numerics.tiles import Count, fold_tiles, map_tiles, tile_rows
 from jts.resampling.labellings import Labellings
 from jts.resampling.pool import Pool
-from jts.resampling.result import is_concrete, show
+from jts.resampling.significance import Significance
 from jts.resampling.statistic import Layout, Statistic
 from jts.statistics.orthant import exact
 from jts.statistics.orthant.ddks import DDKS
@@ -20,23 +20,6 @@ from jts.statistics.orthant.gaps import Gap, Gauge
 from jts.statistics.orthant.tails import log_binomial, log_hypergeometric_tail
 
 MAX_BINOMIAL_ROWS = 40_000
-
-
-class Significance(Frozen):
-    """ddKS and its p-value. `log_pvalue` goes on where `pvalue` underflows."""
-
-    statistic: Array
-    pvalue: Array
-    log_pvalue: Array
-    method: str = static()
-
-    def __repr__(self) -> str:
-        if not is_concrete(self.pvalue):
-            return f"Significance(pvalue={self.pvalue!r})"
-        return (
-            f"ddKS {show(self.statistic)}, p-value {show(self.pvalue)} "
-            f"(log {show(self.log_pvalue)}; {self.method})"
-        )
 
 
 def ddks_significance(
@@ -94,7 +77,7 @@ class _Bound(DDKS):
             log_pvalue = _union_bound(cells, n, m, gap.at(0))
             pvalue = jnp.maximum(jnp.exp(log_pvalue), jnp.finfo(log_pvalue.dtype).tiny)
         distance = Gauge.of(labellings).value(gap)
-        return Significance(distance, pvalue[None], log_pvalue[None], self.method)
+        return Significance(distance, pvalue[None], log_pvalue[None], self.method, "ddKS")
 
 
 def _size_histogram(state: exact.State, picked: Array, d: int, count: Count) -> Array:
