@@ -12,6 +12,7 @@ from jts.analyses.permutation import permutation_test
 from jts.analyses.power import PowerResult, ProblemLike, SampleSize, min_sample_size, power
 from jts.analyses.separation.result import Separation
 from jts.analyses.separation.separation import separation
+from jts.analyses.significance import significance
 from jts.inputs.samples import SampleLike
 from jts.numerics.device import formulation
 from jts.numerics.frozen import static
@@ -21,6 +22,7 @@ from jts.resampling.features import FeatureStatistic, Gaps
 from jts.resampling.labellings import Labellings, contrast
 from jts.resampling.pool import Pool
 from jts.resampling.result import TestResult
+from jts.resampling.significance import PermutationSignificance, Significance
 from jts.resampling.statistic import Layout, Statistic, Trained
 from jts.statistics.classical.histogram_kl import HistogramKL
 from jts.statistics.classical.hotelling import Hotelling
@@ -38,7 +40,7 @@ from jts.statistics.neural.witness import Witness
 from jts.statistics.ntk.statistic import NTK
 from jts.statistics.orthant.ddks import DDKS, ddks
 from jts.statistics.orthant.rdks import RDKS, rdks
-from jts.statistics.orthant.significance import Significance, ddks_significance
+from jts.statistics.orthant.significance import ddks_significance
 from jts.statistics.orthant.soft import soft_ddks
 from jts.statistics.orthant.vdks import VDKS, vdks
 from jts.vae import VAEDivergence
@@ -69,6 +71,7 @@ __all__ = [
     "Omnibus",
     "Paired",
     "PairwiseResult",
+    "PermutationSignificance",
     "Pool",
     "PowerResult",
     "ProblemLike",
@@ -102,6 +105,7 @@ __all__ = [
     "problems",
     "rdks",
     "separation",
+    "significance",
     "soft_ddks",
     "static",
     "vae",

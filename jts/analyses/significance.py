@@ -1,21 +1,21 @@
 """A p-value that is cheap when it is large, and goes on far below 1 / n_permutations."""
 
-from typing import Any
+from typing import Any, Literal
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jts.analyses.permutation import DEFAULT_STATISTIC, described
+from jts.analyses.permutation import COUNTS, DEFAULT_STATISTIC, described
 from jts.inputs.samples import SampleLike, read_samples
-from jts.numerics.checks import check_count, check_number
+from jts.numerics.checks import check_choice, check_count, check_number
 from jts.numerics.device import beside_the_data, default_float
 from jts.numerics.frozen import is_traced
 from jts.resampling.blocks import warn_of_series
 from jts.resampling.designs import Design, fit_design
 from jts.resampling.engine import Measured, relabelling
 from jts.resampling.jobs import run
-from jts.resampling.reductions import count
 from jts.resampling.sequential import LAST_LOOK, search
 from jts.resampling.significance import PermutationSignificance
 from jts.statistics.function import StatisticLike, as_statistic
@@ -31,6 +31,7 @@ def significance(
     statistic: StatisticLike = DEFAULT_STATISTIC,
     *,
     design: Design | None = None,
+    alternative: Literal["greater", "less", "two-sided"] = "greater",
     stop_below: float = 1e-20,
     n_walkers: int = 250,
 ) -> PermutationSignificance:
@@ -42,34 +43,36 @@ def significance(
     with fewer than 8,192 splits have them all enumerated.
 
     Args:
-        key, x, y, statistic, design: as for `permutation_test`.
+        key, x, y, statistic, design, alternative: as for `permutation_test`.
         stop_below: the search ends once p is clearly below this. Then `at_floor` is true, and the
             p-value is an upper bound. From 1 / 8,192 up nothing is estimated. It may be traced.
         n_walkers: the labellings that splitting moves at once. Four times as many halve its error.
 
     >>> import jax, jts
-    >>> x = jax.numpy.arange(60.0)
-    >>> result = jts.significance(jax.random.key(0), x, x + 30, jts.DDKS())
+    >>> x = jax.random.permutation(jax.random.key(1), 60) * 1.0
+    >>> result = jts.significance(jax.random.key(0), x, x + 29.5, jts.MarginalKS())
     >>> round(float(result.sigma)), bool(result.estimated)
     (5, True)
     """
+    check_choice("alternative", alternative, *COUNTS)
     check_number("stop_below", stop_below, 0, 1)
     check_count("n_walkers", n_walkers, LEAST_WALKERS, MOST_WALKERS)
     samples, statistic = read_samples({"x": x, "y": y}), as_statistic(statistic)
     fitted = fit_design(design, samples)
-    job = relabelling(
-        key, samples, statistic, _of_all_splits, n_permutations=LAST_LOOK - 1, design=fitted
-    )
+    reduce = jax.tree_util.Partial(_of_all_splits, jax.tree_util.Partial(COUNTS[alternative]))
+    job = relabelling(key, samples, statistic, reduce, n_permutations=LAST_LOOK - 1, design=fitted)
     xp: Any = jnp if is_traced(stop_below) else np
     log_floor = xp.log(stop_below).astype(default_float()).reshape(())
-    found = run(job) if job.exact else search(job, log_floor, n_walkers=int(n_walkers))
-    result = described(found, samples, fitted, name=statistic.name, why_nan=statistic.why_nan)
+    settings: Any = {"n_walkers": int(n_walkers), "alternative": alternative}
+    found: Any = run(job) if job.exact else search(job, log_floor, **settings)
+    about: Any = {"name": statistic.name, "why_nan": statistic.why_nan, "alternative": alternative}
+    result: Any = described(found, samples, fitted, **about)
     if design is None:
         result = result.updated(remarks=result.remarks + warn_of_series(samples, result.pvalue))
     return result
 
 
-def _of_all_splits(measured: Measured) -> PermutationSignificance:
+def _of_all_splits(count: Any, measured: Measured) -> PermutationSignificance:
     test, no = count(measured), jnp.array(False)
     return PermutationSignificance(
         test.statistic, test.pvalue, jnp.log(test.pvalue), "permutations",

@@ -16,7 +16,9 @@ from jts.resampling.fusion import Fused, Parts, Scale, fuse, mix, surprise
 from jts.resampling.result import TestResult
 from jts.resampling.statistic import Statistic, is_users
 
-COMPANY = 256  # the labellings that a user's `finish` sees at once, where it must be a fixed function
+COMPANY = (
+    256  # the labellings that a user's `finish` sees at once, where it must be a fixed function
+)
 
 
 class Scores(NamedTuple):
@@ -105,6 +107,11 @@ def counted(scores: Array, errors: Array, used: Count, valid: Array) -> TestResu
     pvalue = jnp.where(valid, pvalues(scores, errors, used), jnp.nan)
     scores = jnp.where(valid, scores, jnp.nan)
     return TestResult(scores[0], pvalue, scores[1:], valid=jnp.asarray(valid))
+
+
+def reverse(scores: Array) -> Array:
+    """Scores in the opposite order. A minus would wrap unsigned integers."""
+    return -scores if jnp.issubdtype(scores.dtype, jnp.floating) else ~scores
 
 
 def pvalues(scores: Array, errors: Array, used: Count) -> Array:

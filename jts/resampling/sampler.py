@@ -65,11 +65,6 @@ class Units(Frozen):
     size: Any  # the units of the stratum
     quota: Any  # how many of those are in x
 
-    @property
-    def salt(self) -> Array | None:
-        """What gives each stratum bijections of its own."""
-        return scramble(self.start.astype(jnp.uint32)) if jnp.ndim(self.start) else None
-
 
 def arrange_units(key: Array, grouping: Grouping) -> Units:
     """Without strata, all but `slot` are single numbers."""
@@ -123,7 +118,7 @@ class Sampler(Frozen):
             arrange_units(keys["seats"], grouping),
         )
         first = Bijections.of(keys["labellings"], jnp.zeros(1, jnp.int32), rounds)
-        seats = first.inverse(units.slot, units.size, units.salt)
+        seats = first.inverse(units.slot, units.size, _salt(units))
         return cls(keys["labellings"], grouping.take(order, grouping.real), units, seats, rounds)
 
     @property
@@ -144,7 +139,7 @@ class Sampler(Frozen):
             swapped = (seeded_hash(pairs, seeds, scramble(~seeds)) >= HALF) & (indices != 0)
             return self.as_labellings(self.grouping.labels[:, None] ^ swapped)
         units, bijections = self.units, Bijections.of(self.key, indices, self.rounds)
-        by_row = (self.seats, units.size, units.quota, units.salt)
+        by_row = (self.seats, units.size, units.quota, _salt(units))
         if self.grouping.free:
             return self.as_labellings(bijections.below(*by_row))
         # Their many rounds make it worth skipping the padding.
@@ -192,3 +187,8 @@ class Sampler(Frozen):
         if grouping.strata is not None:
             chance = (self.units.quota / self.units.size)[:, 0] * real
         return Labellings(labels, n, chance, real=grouping.real)
+
+
+def _salt(units: Units) -> Array | None:
+    """What gives each stratum bijections of its own."""
+    return scramble(units.start.astype(jnp.uint32)) if jnp.ndim(units.start) else None

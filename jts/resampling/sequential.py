@@ -6,6 +6,7 @@ is above HITS / L_j. Those bars fall, so the result is at most a level only if t
 first look whose bar is below that level is: it is exactly valid, even if each look fuses afresh.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from typing import Any, NamedTuple
@@ -19,7 +20,7 @@ from jts.numerics.programs import compiled
 from jts.numerics.ties import reaches
 from jts.numerics.tiles import map_tiles
 from jts.resampling.engine import Prepared, Relabelling
-from jts.resampling.reductions import fixed_scorer, pvalues, scores_of
+from jts.resampling.reductions import fixed_scorer, pvalues, reverse, scores_of
 from jts.resampling.significance import PermutationSignificance
 from jts.resampling.splitting import Level, Walkers, climb
 from jts.resampling.statistic import measure
@@ -35,7 +36,8 @@ class _Count(NamedTuple):
     values: Any  # (LAST_LOOK, ...)
     used: Array
     statistic: Array
-    pvalue: Array
+    pvalue: Array  # of one side
+    downwards: Array  # whether that is the side of the low scores
 
     @property
     def hits(self) -> Array:
@@ -51,11 +53,14 @@ class _Found(NamedTuple):
 
 
 @compiled
-def search(job: Relabelling, log_floor: Any, *, n_walkers: int) -> PermutationSignificance:
+def search(
+    job: Relabelling, log_floor: Any, *, n_walkers: int, alternative: str
+) -> PermutationSignificance:
     """The significance of a job with `LAST_LOOK` labellings, down to exp(log_floor)."""
     ready, valid = job.start(), job.plan.valid
-    batch = max(1, job.batch_size(ready))
-    count = _count(job, ready, batch, log_floor)
+    batch, sides = max(1, job.batch_size(ready)), 1 + (alternative == "two-sided")
+    log_floor -= math.log(sides)
+    count = _count(job, ready, batch, log_floor, alternative)
     counted = _Found(
         jnp.log(count.pvalue),
         jnp.log(_share_interval(count.hits - 1, count.used - 1)),
@@ -70,7 +75,9 @@ def search(job: Relabelling, log_floor: Any, *, n_walkers: int) -> PermutationSi
     tiny = jnp.finfo(count.pvalue.dtype).tiny
     pvalue = jnp.where(estimated, jnp.maximum(jnp.exp(found.log_pvalue), tiny), count.pvalue)
     interval = jnp.maximum(jnp.exp(found.log_interval), jnp.array([0, tiny]))
-    numbers = count.statistic, pvalue, found.log_pvalue, interval
+    pvalue, interval = (jnp.minimum(sides * own, 1) for own in (pvalue, interval))
+    log_pvalue = jnp.minimum(found.log_pvalue + math.log(sides), 0)
+    numbers = count.statistic, pvalue, log_pvalue, interval
     statistic, pvalue, log_pvalue, interval = (jnp.where(valid, n, jnp.nan) for n in numbers)
     return PermutationSignificance(
         statistic, pvalue, log_pvalue, "permutations",
@@ -79,7 +86,9 @@ def search(job: Relabelling, log_floor: Any, *, n_walkers: int) -> PermutationSi
     )  # fmt: skip
 
 
-def _count(job: Relabelling, ready: Prepared, batch: int, log_floor: Array) -> _Count:
+def _count(
+    job: Relabelling, ready: Prepared, batch: int, log_floor: Array, alternative: str
+) -> _Count:
     @jax.jit  # so that it is traced once
     def evaluate(first: Array) -> Any:
         indices = first + jnp.arange(FIRST_LOOK, dtype=jnp.int32)
@@ -90,11 +99,13 @@ def _count(job: Relabelling, ready: Prepared, batch: int, log_floor: Array) -> _
         return jax.tree.map(place, values, evaluate(k * FIRST_LOOK))
 
     @partial(jax.jit, static_argnums=0)
-    def judge(slots: int, values: Any, used: Array) -> tuple[Array, Array]:
+    def judge(slots: int, values: Any, used: Array) -> tuple[Array, Array, Array]:
         # A user's `finish` sees all slots, so they hold whole copies of the labellings.
         values = jax.tree.map(lambda leaf: leaf[jnp.arange(slots) % used], values)
         scores, errors, _ = scores_of(ready.statistic, ready.state, values, used)
-        return scores[0], pvalues(scores, errors, used)
+        above, below = (pvalues(own, errors, used) for own in (scores, reverse(scores)))
+        downwards = below < above if alternative == "two-sided" else alternative == "less"
+        return scores[0], jnp.where(downwards, below, above), jnp.asarray(downwards)
 
     def look(count: _Count) -> _Count:
         used = jnp.maximum(2 * count.used, FIRST_LOOK)
@@ -124,11 +135,9 @@ def _share_interval(hits: Array, draws: Array) -> Array:
     return jnp.clip(ends / (draws + Z**2) * (hits > 0), 0, 1)
 
 
-def _split(
-    ready: Prepared, count: _Count, batch: int, n_walkers: int, log_floor: Array
-) -> _Found:
+def _split(ready: Prepared, count: _Count, batch: int, n_walkers: int, log_floor: Array) -> _Found:
     sampler = ready.sampler
-    heights, height_of = _heights(ready, count.values, n_walkers)
+    heights, height_of = _heights(ready, count, n_walkers)
 
     def of_columns(labels: Array) -> Array:
         return height_of(measure(ready.statistic, ready.state, sampler.as_labellings(labels)))
@@ -162,14 +171,19 @@ def _split(
     )
 
 
-def _heights(ready: Prepared, values: Any, walkers: int) -> tuple[Array, Callable[[Any], Array]]:
+def _heights(ready: Prepared, count: _Count, walkers: int) -> tuple[Array, Callable[[Any], Array]]:
     """The heights of the counted random labellings, and the function from values to heights.
 
     A height is a score on a grid as coarse as its rounding error, so that walkers do not climb
     that noise; and infinity if it reaches the observed score.
     """
-    score = fixed_scorer(ready.statistic, ready.state, values)
-    scores, errors, _ = score(values)
+    scorer = fixed_scorer(ready.statistic, ready.state, count.values)
+
+    def score(values: Any) -> tuple[Array, Array]:
+        scores, errors, _ = scorer(values)
+        return jnp.where(count.downwards, reverse(scores), scores), errors
+
+    scores, errors = score(count.values)
     grid = errors[jnp.argsort(scores)[-walkers]].astype(default_float())
     huge = jnp.finfo(grid.dtype).max
 
@@ -177,4 +191,4 @@ def _heights(ready: Prepared, values: Any, walkers: int) -> tuple[Array, Callabl
         steps = jnp.where(grid > 0, jnp.floor(own / jnp.where(grid > 0, grid, 1)), own)
         return jnp.where(reaches(own, scores[0], errors[0]), jnp.inf, jnp.clip(steps, -huge, huge))
 
-    return height(scores[1:]), lambda values: height(score(values).values)
+    return height(scores[1:]), lambda values: height(score(values)[0])

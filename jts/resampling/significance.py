@@ -41,13 +41,12 @@ class Significance(Noted):
     def sigma(self) -> Array:
         """The p-value as a one-sided Gaussian significance; 0 where p is above one half."""
         if is_concrete(self.log_pvalue):  # on the host, it compiles nothing
-            logs = np.minimum(np.asarray(self.log_pvalue), math.log(0.5))
-            return jax.device_put(abs(special.ndtri_exp(logs)))
+            return jax.device_put(np.maximum(-special.ndtri_exp(np.asarray(self.log_pvalue)), 0))
         logs = jnp.minimum(self.log_pvalue, math.log(0.5))
         z = jnp.sqrt(2 * (math.log(0.5) - logs))
         for _ in range(NEWTON_STEPS):  # on log P(Z > z), with a close bound for its slope
             z += (jax.scipy.special.log_ndtr(-z) - logs) * 2 / (z + jnp.sqrt(z**2 + 8 / math.pi))
-        return jnp.where(jnp.isneginf(logs), jnp.inf, abs(z))
+        return jnp.where(jnp.isneginf(logs), jnp.inf, abs(z) * (logs < math.log(0.5)))
 
     def __repr__(self) -> str:
         if not is_concrete(self.pvalue):
@@ -66,7 +65,7 @@ class PermutationSignificance(Significance):
         n_labellings: how many labellings were evaluated.
         estimated: whether p comes from splitting. Otherwise it is a count, and exactly valid.
         at_floor: whether the search ended short of the observed score, so that p is an upper bound.
-        exact, approximate, block_length, sizes, row_shape, notes: as in a `TestResult`.
+        exact, alternative, approximate, block_length, sizes, notes: as in a `TestResult`.
     """
 
     interval: Any = None
@@ -74,9 +73,11 @@ class PermutationSignificance(Significance):
     estimated: Any = None
     at_floor: Any = None
     exact: bool = static(default=False)
+    alternative: str = static(default="greater")
     approximate: bool = static(default=False)
     block_length: Any = None
     sizes: tuple[Any, ...] = ()
+    names: tuple[str, ...] = static(default=("x", "y"))
     row_shape: tuple[int, ...] = static(default=())
     why_nan: str = static(default="")
     valid: Any = True
@@ -103,8 +104,9 @@ class PermutationSignificance(Significance):
             pvalue += f" (95% interval {low:.2g} to {high:.2g})"
         how = "all splits" if self.exact else "p is counted"
         lines = [
-            f"{self.name} significance",
-            f"  rows        {describe_rows(self.sizes, self.row_shape)}",
+            f"{self.name} significance"
+            + f" ({self.alternative})" * (self.alternative != "greater"),
+            f"  rows        {describe_rows(self.sizes, self.row_shape, self.names)}",
             f"  statistic   {show(self.statistic)}",
             f"  p-value     {pvalue}",
             f"  sigma       {sigma}",

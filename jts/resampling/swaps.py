@@ -1,7 +1,7 @@
 """Random moves from a labelling to a nearby one that the design allows.
 
 A move matches the units of each stratum in random pairs, and swaps the labels within some of the
-pairs. It undoes itself and is drawn without a look at the labels, so it is as likely as its reverse.
+pairs. It undoes itself and is drawn without a look at the labels, so its reverse is as likely.
 """
 
 import jax
@@ -13,7 +13,7 @@ from jax.scipy.special import gammaln
 from jts.numerics.bijection import Bijections
 from jts.numerics.frozen import Frozen
 from jts.numerics.keys import keyed_hash, seeded_hash
-from jts.resampling.sampler import Sampler
+from jts.resampling.sampler import Sampler, _salt
 
 
 class Swaps(Frozen):
@@ -33,9 +33,11 @@ class Swaps(Frozen):
         """Swaps that share of the pairs in each column of labels. Its uint32 draw says which."""
         units = self.sampler.units
         order = Bijections.of(self.key, number[None], self.sampler.rounds)
-        place = order.forward(units.slot, units.size, units.salt)
+        place = order.forward(units.slot, units.size, _salt(units))
         beside = jnp.minimum(place ^ 1, units.size - 1)  # the odd one out meets itself
-        partner = self.leaders[(units.start + order.inverse(beside, units.size, units.salt))[:, 0]]
+        partner = self.leaders[
+            (units.start + order.inverse(beside, units.size, _salt(units)))[:, 0]
+        ]
         pair = (units.start + jnp.minimum(place, beside)).astype(jnp.uint32)
         turn = seeded_hash(pair, keyed_hash(self.key, ~number), jax.random.key_data(self.key)[0])
         swapped = turn + draws < (shares * np.float32(2**32)).astype(jnp.uint32)
