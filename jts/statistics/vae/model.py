@@ -55,9 +55,13 @@ class Autoencoder(Frozen):
         size = self.columns if part == "decoder" else self.vae.latent_size
         return ("logits",) if logits else ("means", "log variances"), size
 
-    def _network(self, part: str) -> Any:
+    def n_outputs(self, part: str) -> int:
         kinds, size = self._outputs(part)
-        return networks.with_outputs(getattr(self.vae, part), len(kinds) * size)
+        return len(kinds) * size
+
+    def network(self, part: str) -> Any:
+        """The "encoder" or the "decoder", sized for these rows."""
+        return networks.with_outputs(getattr(self.vae, part), self.n_outputs(part))
 
     def _shaped(self, rows: Array) -> Array:
         return rows.reshape(len(rows), *(self.row_shape or (1,)))
@@ -69,12 +73,12 @@ class Autoencoder(Frozen):
         }
         params, state = {}, {}
         for part, part_key in zip(inputs, jax.random.split(key), strict=True):
-            fresh = adapter.initialise(self._network(part), part_key, inputs[part])
+            fresh = adapter.initialise(self.network(part), part_key, inputs[part])
             params[part], state[part] = fresh
         return params, state
 
     def _run(self, part: str, params: Any, state: Any, inputs: Array, key: Array | None) -> Any:
-        outputs, updated = adapter.run(self._network(part), params[part], state[part], inputs, key)
+        outputs, updated = adapter.run(self.network(part), params[part], state[part], inputs, key)
         pieces = networks.split_outputs(part, outputs, *self._outputs(part))
         return [piece.astype(inputs.dtype) for piece in pieces], state | {part: updated}
 
