@@ -14,11 +14,11 @@ from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 from jts.analyses.explanation.result import Explanation, column_name
 from jts.analyses.explanation.words import FAR, Column, describe
 from jts.numerics.brief import brief_name
-from jts.plot.style import ACCENT, MAIN, QUIET, axes_for, label_ticks, verbatim
+from jts.plot.style import ACCENT, MAIN, QUIET, axes_for, label_ticks, legend, verbatim
 
-SIDES = (("x", MAIN), ("y", ACCENT))
+SIDES = (MAIN, ACCENT)
 PANELS_ACROSS, BARS, MOST_BINS, POINTS = 3, 12, 40, 2000
-LARGEST_RATIO = 8
+LARGEST_RATIO, LONGEST_RATIO_LABEL = 8, 11
 
 
 def explanation(
@@ -36,13 +36,9 @@ def explanation(
     def of_columns(positions: list[int], colour: str) -> list[tuple[Any, ...]]:
         return [(column_name(result.columns[j]), sizes[j], pvalues[j], colour) for j in positions]
 
-    changes = np.abs(np.diff(result.pair_correlations))[:, 0]
     pairs = [
-        (" & ".join(map(column_name, names)), change, pvalue, ACCENT)
-        for names, change, pvalue in zip(
-            result.pairs, changes, result.pair_pvalues.tolist(), strict=True
-        )
-        if pvalue <= alpha
+        (" & ".join(map(column_name, names)), abs(in_y - in_x), pvalue, ACCENT)
+        for names, pvalue, (in_x, in_y) in result.changed_pairs(alpha)
     ]
     unchanged = others[: max(0, top - len(changed))]
     rows = [*of_columns(changed[:top], MAIN), *pairs[: top // 2], *of_columns(unchanged, QUIET)]
@@ -101,9 +97,9 @@ def columns(
         )
         title = "\n".join([column_name(column.name), *textwrap.wrap(finding, 56, max_lines=2)])
         upper.set_title(title, size="small", **verbatim([title]))
-        _draw_column(column, upper, lower)
+        draw_column(column, upper, lower)
         if k == 0:
-            upper.legend(frameon=False)
+            name_sides(upper, result)
     hidden = len(set(changed) - set(shown))
     for line in _left_out(
         {"changed column": hidden, "other column": len(result.columns) - len(shown) - hidden}
@@ -112,17 +108,22 @@ def columns(
     return figure
 
 
-def _draw_column(column: Column, upper: Axes, lower: Axes) -> None:
+def name_sides(ax: Axes, result: Explanation, **options: Any) -> None:
+    legend(ax, [Patch(color=colour) for colour in SIDES], result.labels, **options)
+
+
+def draw_column(column: Column, upper: Axes, lower: Axes) -> None:
+    """Both samples' shares, and below them their ratio."""
     discrete = column.levels is not None or len(np.unique(np.r_[column.x, column.y])) <= BARS
     edges, counts, foot = (_bars if discrete else _bins)(column, lower)
     totals = np.array([len(column.x), len(column.y)]) + column.gaps
     shares, middles = counts / totals[:, None], (edges[1:] + edges[:-1]) / 2
-    for (name, colour), own, side in zip(SIDES, shares, (-0.4, 0.4), strict=True):
+    for colour, own, side in zip(SIDES, shares, (-0.4, 0.4), strict=True):
         if discrete:
-            upper.bar(middles, own, side, align="edge", color=colour, label=name)
+            upper.bar(middles, own, side, align="edge", color=colour)
         else:
             upper.stairs(own, edges, color=colour, fill=True, alpha=0.15)
-            upper.stairs(own, edges, color=colour, label=name)
+            upper.stairs(own, edges, color=colour)
     # Half a row in each count keeps an empty bin's ratio finite.
     filled, soft = counts.sum(axis=0) > 0, counts + 0.5
     ratio = np.clip(soft[1] / totals[1] / (soft[0] / totals[0]), 1 / LARGEST_RATIO, LARGEST_RATIO)
@@ -132,10 +133,15 @@ def _draw_column(column: Column, upper: Axes, lower: Axes) -> None:
         middles[filled], ratio[filled], errors[:, filled], fmt=".", color="black", linewidth=0.6
     )
     lower.axhline(1, color=QUIET, linewidth=0.8)
-    lower.set(yscale="log", ylim=(0.7 / LARGEST_RATIO, LARGEST_RATIO / 0.7), ylabel="y / x")
+    lower.set(yscale="log", ylim=(0.7 / LARGEST_RATIO, LARGEST_RATIO / 0.7))
     lower.set_yticks([0.25, 1, 4], ["1/4", "1", "4"])
     lower.yaxis.set_minor_formatter(NullFormatter())
-    lower.set_xlabel(foot, size="small")
+    quotient = " / ".join(column.samples[::-1])
+    if len(quotient) > LONGEST_RATIO_LABEL:
+        lines = [*textwrap.wrap(f"ratio: {quotient}", 56), foot]
+        quotient, foot = "ratio", "\n".join(filter(None, lines))
+    lower.set_ylabel(quotient, **verbatim([quotient]))
+    lower.set_xlabel(foot, size="small", **verbatim([foot]))
     upper.set_ylabel("share of rows")
     upper.tick_params(labelbottom=False)
 
@@ -184,7 +190,7 @@ def pair(result: Explanation, names: Sequence[Any] | None = None, ax: Axes | Non
     both = [result.column(j) for j in positions]
     limits = [_limits(np.r_[column.x, column.y]) for column in both]
     ax, hidden, rng = axes_for(ax, (5, 4.6)), 0, np.random.default_rng(0)
-    for (name, colour), *own in zip(SIDES, *map(result.values, positions), strict=True):
+    for colour, *own in zip(SIDES, *map(result.values, positions), strict=True):
         (first, first_gaps), (second, second_gaps) = own
         points = np.stack([first, second], axis=1)
         visible = ~(first_gaps | second_gaps) & (
@@ -193,14 +199,24 @@ def pair(result: Explanation, names: Sequence[Any] | None = None, ax: Axes | Non
         points = rng.permutation(points[visible])[:POINTS]
         hidden += len(first) - len(points)
         points += rng.uniform(-0.3, 0.3, points.shape) * [c.levels is not None for c in both]
-        ax.scatter(
-            points[:, 0], points[:, 1], s=7, color=colour, alpha=0.45, linewidths=0, label=name
-        )
+        ax.scatter(points[:, 0], points[:, 1], s=7, color=colour, alpha=0.45, linewidths=0)
     for axis, column in zip((ax.xaxis, ax.yaxis), both, strict=True):
         axis.set_label_text(column_name(column.name), **verbatim([column.name]))
         _readable_ticks(axis, column)
-    ax.legend(frameon=False, markerscale=2)
+    name_sides(ax, result)
     ax.set_title("".join(_left_out({"row": hidden})), size="small")
+    return ax
+
+
+def overview(result: Explanation, ax: Axes | None = None, *, alpha: float = 0.05) -> Axes:
+    """Every column's distance, in the given order: where along a wide row the changes lie."""
+    sizes, changed = np.nan_to_num(result.effect_sizes), result.changed_positions(alpha)
+    ax = axes_for(ax, (6.5, 2.8))
+    ax.plot(sizes, ".", color=QUIET, markersize=3, label=f"adjusted p > {alpha}")
+    if changed:
+        ax.plot(changed, sizes[changed], ".", color="black", label="differs")
+    ax.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
+    ax.set(xlabel="position of the column", ylabel="distance", ylim=(0, None))
     return ax
 
 

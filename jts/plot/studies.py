@@ -9,7 +9,7 @@ from matplotlib.patches import Rectangle
 
 from jts.analyses.pairwise import PairwiseResult
 from jts.analyses.power import PowerResult, SampleSize
-from jts.plot.style import ACCENT, MAIN, QUIET, axes_for, label_ticks, verbatim
+from jts.plot.style import ACCENT, MAIN, QUIET, axes_for, label_ticks, legend, verbatim
 from jts.resampling.result import TestResult
 
 
@@ -80,9 +80,7 @@ def power_curve(
     ax.fill_between(sizes, low, high, color=line.get_color(), alpha=0.2, linewidth=0)
     ax.set(xlabel="rows in each sample", ylabel="power", ylim=(0, 1.02))
     if label:
-        names = [str(line.get_label()) for line in ax.lines]
-        for text in ax.legend(ax.lines, names, frameon=False).get_texts():
-            text.set(**verbatim(names))
+        legend(ax, ax.lines, [line.get_label() for line in ax.lines])
     return ax
 
 

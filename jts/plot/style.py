@@ -8,7 +8,10 @@ from matplotlib import font_manager
 from matplotlib.axes import Axes
 from matplotlib.ft2font import FT2Font
 
+from jts.analyses.explanation.words import label
+
 MAIN, ACCENT, QUIET = "#2a6fb0", "#c8442b", "#a9b1ba"
+LONGEST_TICK = 45
 
 
 def axes_for(ax: Axes | None, size: tuple[float, float] = (5.5, 3.4)) -> Axes:
@@ -16,10 +19,18 @@ def axes_for(ax: Axes | None, size: tuple[float, float] = (5.5, 3.4)) -> Axes:
 
 
 def label_ticks(axis: Any, labels: Sequence[Any], slant: bool = False) -> None:
-    texts = [str(label) for label in labels]
-    crowded = slant and max(map(len, texts)) > 4 and len(texts) > 3
+    texts = [label(name, LONGEST_TICK) for name in labels]
+    longest = max(map(len, texts), default=0)
+    crowded = slant and longest > 4 and (len(texts) > 3 or longest * len(texts) > LONGEST_TICK)
     style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(range(len(texts)), texts, **style, **verbatim(texts))
+
+
+def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], **options: Any) -> None:
+    """Names are put in afterwards, since Matplotlib drops those that start with an underscore."""
+    made = ax.legend(handles, ["name"] * len(names), frameon=False, **options)
+    for text, name in zip(made.get_texts(), names, strict=True):
+        text.set(text=name, **verbatim([name]))
 
 
 def verbatim(labels: Sequence[Any]) -> dict[str, Any]:

@@ -7,7 +7,16 @@ import numpy as np
 from jax import Array
 
 from jts.analyses.explanation.rows import stray_rows
-from jts.analyses.explanation.words import Column, describe, readable, show_value
+from jts.analyses.explanation.words import (
+    LONGEST_NAME,
+    Column,
+    Names,
+    describe,
+    label,
+    labels_of,
+    readable,
+    show_value,
+)
 from jts.numerics.checks import check_between, check_choice
 from jts.numerics.frozen import Frozen, static
 from jts.resampling.noted import PICK_ONE, WIDTH, Tabular, as_table
@@ -34,6 +43,7 @@ class Region(Frozen):
     columns: tuple[Any, ...] = static(default=())
     time_types: tuple[Any, ...] | None = static(default=None)
     levels: tuple[Any, ...] = static(default=())
+    names: Names = static(default=("x", "y"))
 
     def time_type(self, column: int) -> Any:
         return self.time_types and self.time_types[column]
@@ -62,7 +72,9 @@ class Region(Frozen):
                 terms.append(f"{show_value(low)} <= {column_name(name)} <= {show_value(high)}")
         if not terms:
             return "no region stands out"
-        return f"{' and '.join(terms)} holds {self.x_share:.1%} of x and {self.y_share:.1%} of y"
+        x, y = labels_of(self.names)
+        shares = f"{self.x_share:.1%} of {x} and {self.y_share:.1%} of {y}"
+        return f"{' and '.join(terms)} holds {shares}"
 
 
 class Explanation(Tabular):
@@ -87,10 +99,12 @@ class Explanation(Tabular):
         clump_pvalue: of a tight group of rows in one sample, adjusted with the relations.
         region: where the gap between the samples' shares is largest.
         x_scores, y_scores: for each row; positive if it is typical of x, and negative if of y.
+        names: what its words and pictures call x and y.
     """
 
     _unlisted = (
         "data", "x_scores", "y_scores", "categories", "relation_evidence", "region", "pairs",
+        "labels",
     )  # fmt: skip
 
     columns: tuple[Any, ...] = static()
@@ -112,6 +126,16 @@ class Explanation(Tabular):
     y_scores: Any
     data: Any = None
     categories: tuple[int, ...] = static(default=())
+    names: Names = static(default=("x", "y"))
+
+    def named(self, x: str, y: str) -> "Explanation":
+        """A copy whose words and pictures call the samples by these names."""
+        return self.updated(names=(x, y), region=self.region.updated(names=(x, y)))
+
+    @property
+    def labels(self) -> Names:
+        """The samples' names, fit for a sentence or a legend."""
+        return labels_of(self.names)
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -138,33 +162,45 @@ class Explanation(Tabular):
     def _by_law(self, alpha: float) -> np.ndarray:
         return np.asarray(self.miscalibrated) & (np.asarray(self.relation_pvalues) <= alpha)
 
+    def changed_pairs(self, alpha: float = LEVEL) -> list[tuple[tuple[Any, Any], float, Any]]:
+        """For each pair whose correlation differs: its names, p-value, and both correlations."""
+        each = self.pairs, self.pair_pvalues.tolist(), self.pair_correlations.tolist()
+        return [found for found in zip(*each, strict=True) if found[1] <= alpha]
+
     def broken(self, alpha: float = LEVEL) -> list[Any]:
         """The names of the columns whose relation to the others differs, strongest first."""
         order = np.lexsort((-np.asarray(self.relation_evidence), ~np.asarray(self.miscalibrated)))
         pvalues = np.asarray(self.relation_pvalues)
         return [self.columns[j] for j in order if pvalues[j] <= alpha]
 
-    def top_rows(self, sample: Literal["x", "y"] = "y", *, fdr: float = 0.1) -> np.ndarray:
+    def top_rows(self, sample: str | None = None, *, fdr: float = 0.1) -> np.ndarray:
         """The positions of this sample's rows that do not belong to the other, strangest first.
 
-        On average, about `fdr` of them at most are rows that do belong. It takes 1 / `fdr` such
-        rows to find any, and more if the other sample is the smaller.
+        `sample` is "x", "y" or one of `names`, and by default the second sample. On average, about
+        `fdr` of the rows at most do belong. It takes 1 / `fdr` stray rows to find any, and more if
+        the other sample is the smaller.
         """
-        check_choice("sample", sample, "x", "y")
+        is_x = {"x": True, "y": False, self.names[0]: True, self.names[1]: False}
+        sample = self.names[1] if sample is None else sample
+        check_choice("sample", sample, *is_x)
         check_between("fdr", fdr, 0, 1)
         of_x, of_y = np.asarray(self.x_scores), np.asarray(self.y_scores)
-        return stray_rows(of_x, of_y, fdr) if sample == "x" else stray_rows(-of_y, -of_x, fdr)
+        return stray_rows(of_x, of_y, fdr) if is_x[sample] else stray_rows(-of_y, -of_x, fdr)
 
     def column(self, position: int) -> Column:
         """One column of both samples."""
         (x, x_gaps), (y, y_gaps) = self.values(position)
         gaps = int(x_gaps.sum()), int(y_gaps.sum())
-        kind = (
-            self.region.levels[position],
-            position in self.categories,
-            self.region.time_type(position),
+        return Column(
+            name=self.columns[position],
+            x=x[~x_gaps],
+            y=y[~y_gaps],
+            gaps=gaps,
+            levels=self.region.levels[position],
+            is_category=position in self.categories,
+            time_type=self.region.time_type(position),
+            samples=self.labels,
         )
-        return Column(self.columns[position], x[~x_gaps], y[~y_gaps], gaps, *kind)
 
     def values(self, position: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """For x and for y, one column as floats, and where it has gaps."""
@@ -200,7 +236,7 @@ class Explanation(Tabular):
         return as_table(self._table() if of == "columns" else self._pair_table(), backend)
 
     def _table(self) -> dict[str, Any]:
-        order, changed, findings = self._order(), self.changed_positions(), self.findings()
+        order, changed, findings = self.order(), self.changed_positions(), self.findings()
         gap_rates = np.asarray(self.gap_rates)
         numbers = {
             "pvalue": self.pvalues,
@@ -247,7 +283,7 @@ class Explanation(Tabular):
             **entries,
         }
 
-    def _order(self) -> list[int]:
+    def order(self) -> list[int]:
         """The changed columns' positions, and then the others'."""
         return list(dict.fromkeys([*self.changed_positions(), *self.ranking.tolist()]))
 
@@ -257,7 +293,7 @@ class Explanation(Tabular):
         return self._with_notes([*self._column_lines(), *self._joint_lines()])
 
     def _column_lines(self) -> list[str]:
-        changed, order, d = self.changed_positions(), self._order(), len(self.columns)
+        changed, order, d = self.changed_positions(), self.order(), len(self.columns)
         shown = order if d <= ALL_SHOWN else order[: min(max(len(changed), 3), SHOWN)]
         pvalues = self.column_pvalues(LEVEL)
         fields = np.array([pvalues, self.effect_sizes, self.shifts, self.spread_ratios]).T
@@ -273,18 +309,14 @@ class Explanation(Tabular):
         return [f"{len(changed)} of {d} columns differ at {LEVEL}", *lines, *rest]
 
     def _joint_lines(self) -> list[str]:
-        each = zip(
-            self.pairs, self.pair_pvalues.tolist(), self.pair_correlations.tolist(), strict=True
-        )
         pairs = [
             (" & ".join(map(column_name, pair)), f"{p:.2g}", f"{in_x:+.2f}", f"{in_y:+.2f}")
-            for pair, p, (in_x, in_y) in each
-            if p <= LEVEL
+            for pair, p, (in_x, in_y) in self.changed_pairs()
         ]
         lines = [f"No correlation differs at {LEVEL}"] * bool(self.pairs and not pairs)
         if pairs:
-            table = [("pair", "adjusted p", "in x", "in y"), *pairs[:SHOWN_PAIRS]]
-            lines = ["Strongest changes in correlation", *_aligned(table)]
+            head = ("pair", "adjusted p", *(f"in {name}" for name in self.labels))
+            lines = ["Strongest changes in correlation", *_aligned([head, *pairs[:SHOWN_PAIRS]])]
         if broken := self.broken():
             names = ", ".join(map(column_name, broken[:SHOWN_PAIRS]))
             rest = f", and less so for {len(broken) - SHOWN_PAIRS} more" * (
@@ -298,8 +330,8 @@ class Explanation(Tabular):
             lines.append(f"Largest gap: {self.region}")
         if self.changed() or pairs or broken or self.clump_pvalue <= LEVEL:
             lines += [
-                f'{len(rows):,} rows of {name} stand out; top_rows("{name}") has them.'
-                for name in ("x", "y")
+                f'{len(rows):,} rows of {shown} stand out; top_rows("{shown}") has them.'
+                for name, shown in zip(self.names, self.labels, strict=True)
                 if len(rows := self.top_rows(name))
             ]
         return [
@@ -308,8 +340,8 @@ class Explanation(Tabular):
         ]
 
 
-def column_name(column: Any) -> str:
-    return f"column {column}" if isinstance(column, int) else str(column)
+def column_name(column: Any, longest: int = LONGEST_NAME) -> str:
+    return f"column {column}" if isinstance(column, int) else label(column, longest)
 
 
 def _cell(value: float, form: str) -> str:

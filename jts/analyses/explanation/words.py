@@ -1,17 +1,23 @@
 """Says in plain words how one column differs. It describes; the p-values are the permutations'."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import stats
 
-from jts.numerics.brief import brief_name
+from jts.numerics.brief import brief, brief_names
 
 FAINT, CLEAR, CLEAR_AMONG_MANY = 2.0, 3.0, 4.5  # z-scores
-MANY_VALUES, LONGEST_LABEL = 20, 24
+MANY_VALUES, LONGEST_LABEL, LONGEST_NAME, WHOLE = 20, 24, 40, 1000
 FAR = 5  # ranges between the quartiles, from the nearer quartile
 SAID = 3
+# Control codes, line breaks, changes of direction, and what UTF-8 or XML cannot hold.
+UNPRINTABLE = re.compile(r"[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff\ufffe\uffff]")
+
+Names = tuple[str, str]
+"""What the user calls x and y."""
 
 
 class Column(NamedTuple):
@@ -24,6 +30,7 @@ class Column(NamedTuple):
     levels: tuple[Any, ...] | None
     is_category: bool
     time_type: Any
+    samples: Names
 
     def counts(self) -> tuple[np.ndarray, ...]:
         """The distinct values, and the rows of x and of y that hold each."""
@@ -44,6 +51,33 @@ def readable(value: Any, time_type: Any, levels: Any) -> Any:
     return np.int64(round(value / 1000)).astype(f"{time_type.kind}8[us]")
 
 
+def label(name: Any, longest: int = LONGEST_NAME) -> str:
+    """A user's name on one line. A long one loses its middle, since names often differ at the end.
+
+    >>> print(label("two\\nlines"), label("temperature_of_sensor_12", 15))
+    two\\nlines temper...sor_12
+    """
+    text = UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], str(name))
+    end = (longest - 3) // 2
+    return text if len(text) <= longest else f"{text[: longest - 3 - end]}...{text[-end:]}"
+
+
+def check_names(names: Any) -> Names:
+    """Two different names, as text. Years or a groupby's keys will do."""
+    if isinstance(names, str | bytes | set) or not isinstance(names, Collection) or len(names) != 2:
+        raise TypeError(f'names must be two names, as in ("old", "new"), not {brief(names)}.')
+    x, y = map(str, names)
+    if x == y or not (x.strip() and y.strip()):
+        raise ValueError(f"names must differ and not be blank, unlike {brief_names([x, y])}.")
+    return x, y
+
+
+def labels_of(names: Names) -> Names:
+    """The samples' labels, which stay whole if they would otherwise look alike."""
+    longest = WHOLE if label(names[0]) == label(names[1]) else LONGEST_NAME
+    return label(names[0], longest), label(names[1], longest)
+
+
 def show_value(value: Any, quoted: bool = True) -> str:
     if isinstance(value, np.datetime64):
         return str(np.datetime_as_string(value, unit="auto"))
@@ -51,19 +85,21 @@ def show_value(value: Any, quoted: bool = True) -> str:
     if isinstance(value, float):
         # Far from zero, the leading digits are likely an offset that all values share.
         return f"{value:.6g}" if abs(value) < 1e4 else f"{value:,.13g}"
-    return brief_name(value) if quoted and isinstance(value, str) else str(value)[:LONGEST_LABEL]
+    if quoted and isinstance(value, str):
+        return f"'{label(value)}'"
+    return label(value, LONGEST_LABEL)
 
 
 def describe(column: Column) -> str:
     """The clearest few changes, or that of shape if none is clear."""
     (x_gaps, y_gaps), n, m = column.gaps, len(column.x), len(column.y)
-    gaps = Shares(x_gaps, n + x_gaps, y_gaps, m + y_gaps)
+    gaps = Shares(x_gaps, n + x_gaps, y_gaps, m + y_gaps, column.samples)
     changes = [(float(abs(gaps.z)), f"gaps in {gaps}")]
     if n and m:
         values, in_x, in_y = column.counts()
         few = column.is_category or len(values) <= 2
         for kind in (_levels,) if few else (_place_and_spread, _piles, _outliers):
-            changes += kind(column, values, Shares(in_x, n, in_y, m))
+            changes += kind(column, values, Shares(in_x, n, in_y, m, column.samples))
     changes.sort(reverse=True)
     said = [text for z, text in changes[:SAID] if z >= min(CLEAR, max(changes[0][0], FAINT))]
     vague = "its levels are mixed differently" if column.is_category else "its shape differs"
@@ -77,6 +113,7 @@ class Shares(NamedTuple):
     n: int
     in_y: Any
     m: int
+    samples: Names
 
     @property
     def z(self) -> Any:
@@ -86,10 +123,11 @@ class Shares(NamedTuple):
         return (self.in_y / self.m - self.in_x / self.n) / np.sqrt(variance + 1e-300)
 
     def of(self, values: Any) -> "Shares":
-        return Shares(self.in_x[values].sum(), self.n, self.in_y[values].sum(), self.m)
+        return self._replace(in_x=self.in_x[values].sum(), in_y=self.in_y[values].sum())
 
     def __str__(self) -> str:
-        return f"{100 * self.in_x / self.n:.3g}% of x and {100 * self.in_y / self.m:.3g}% of y"
+        x, y = self.samples
+        return f"{100 * self.in_x / self.n:.3g}% of {x} and {100 * self.in_y / self.m:.3g}% of {y}"
 
 
 Changes = Iterator[tuple[float, str]]
@@ -113,11 +151,9 @@ def _place_and_spread(column: Column, values: np.ndarray, shares: Shares) -> Cha
     middle_x, middle_y = (np.quantile(own, 0.5, method="inverted_cdf") for own in (x, y))
     medians = f" (median {column.shown(middle_y)} against {column.shown(middle_x)})"
     shift, spread = rank_z(x, y), rank_z(np.abs(x - middle_x), np.abs(y - middle_y))
-    yield (
-        abs(shift),
-        f"{'higher' if shift > 0 else 'lower'} in y{medians * bool(middle_x != middle_y)}",
-    )
-    yield abs(spread), f"{'wider' if spread > 0 else 'narrower'} in y"
+    where, medians = f"in {column.samples[1]}", medians * bool(middle_x != middle_y)
+    yield abs(shift), f"{'higher' if shift > 0 else 'lower'} {where}{medians}"
+    yield abs(spread), f"{'wider' if spread > 0 else 'narrower'} {where}"
 
 
 def _piles(column: Column, values: np.ndarray, shares: Shares) -> Changes:
@@ -131,8 +167,8 @@ def _piles(column: Column, values: np.ndarray, shares: Shares) -> Changes:
 
     in_x, in_y = np.count_nonzero(shares.in_x), np.count_nonzero(shares.in_y)
     for name, few, many, size in (
-        ("x", in_x, in_y, shares.n / shares.m),
-        ("y", in_y, in_x, shares.m / shares.n),
+        (column.samples[0], in_x, in_y, shares.n / shares.m),
+        (column.samples[1], in_y, in_x, shares.m / shares.n),
     ):
         if many > MANY_VALUES and few < many / 2 * min(1, size):
             text = f"coarser in {name} ({few:,} distinct values against {many:,})"
@@ -145,4 +181,5 @@ def _outliers(column: Column, values: np.ndarray, shares: Shares) -> Changes:
     far = (values < low - FAR * (high - low)) | (values > high + FAR * (high - low))
     if high > low and far.any():
         own, farthest = shares.of(far), column.shown(values[np.abs(values - low).argmax()])
-        yield abs(own.z), f"outliers as far as {farthest} ({own.in_x:,} in x and {own.in_y:,} in y)"
+        counts = f"{own.in_x:,} in {column.samples[0]} and {own.in_y:,} in {column.samples[1]}"
+        yield abs(own.z), f"outliers as far as {farthest} ({counts})"

@@ -1,0 +1,1 @@
+"""`compare`: a test, a size and an explanation in one report."""
