@@ -10,6 +10,8 @@ from jts.analyses.one_sample import Cdf, ddks_one_sample, one_sample_test
 from jts.analyses.pairwise import PairwiseResult, pairwise
 from jts.analyses.permutation import permutation_test
 from jts.analyses.power import PowerResult, ProblemLike, SampleSize, min_sample_size, power
+from jts.analyses.report.compare import compare
+from jts.analyses.report.result import Comparison
 from jts.analyses.separation.result import Separation
 from jts.analyses.separation.separation import separation
 from jts.analyses.significance import significance
@@ -43,6 +45,7 @@ from jts.statistics.orthant.rdks import RDKS, rdks
 from jts.statistics.orthant.significance import ddks_significance
 from jts.statistics.orthant.soft import soft_ddks
 from jts.statistics.orthant.vdks import VDKS, vdks
+from jts.storage.files import load, save
 from jts.vae import VAEDivergence
 
 __all__ = [
@@ -55,6 +58,7 @@ __all__ = [
     "Cdf",
     "Classifier",
     "Clusters",
+    "Comparison",
     "Design",
     "Energy",
     "Explanation",
@@ -89,12 +93,14 @@ __all__ = [
     "TrainingCurves",
     "VAEDivergence",
     "Witness",
+    "compare",
     "contrast",
     "ddks",
     "ddks_one_sample",
     "ddks_significance",
     "explain",
     "formulation",
+    "load",
     "min_sample_size",
     "ntk",
     "one_sample_test",
@@ -104,6 +110,7 @@ __all__ = [
     "power",
     "problems",
     "rdks",
+    "save",
     "separation",
     "significance",
     "soft_ddks",

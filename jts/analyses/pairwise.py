@@ -4,6 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -16,11 +17,13 @@ from jts.inputs.groups import read_groups
 from jts.inputs.notes import notes_on
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import Sample, SampleLike, read_samples
-from jts.numerics.brief import brief_name
+from jts.numerics.brief import brief, brief_name
 from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import is_traced, static
 from jts.numerics.keys import check_key, random_order
-from jts.numerics.programs import compiled
+from jts.numerics.programs import compiled, trimmed
+from jts.resampling.blocks import Blocks, warn_of_series
+from jts.resampling.designs import Design, fit_design
 from jts.resampling.engine import Relabelling, relabelling
 from jts.resampling.fusion import Fused
 from jts.resampling.jobs import run
@@ -40,6 +43,7 @@ Pairs = tuple[tuple[int, int], ...]
 class PairwiseResult(Tabular):
     """Symmetric k x k matrices. The diagonal compares two random halves of one sample.
 
+    With `Blocks` those are its first and second half, and NaN if they hold too few blocks.
     `to_frame()` has a row for each pair of different samples.
 
     Attributes:
@@ -47,6 +51,7 @@ class PairwiseResult(Tabular):
         pvalue: each pair's own p-value.
         adjusted_pvalue: Holm's adjustment over the k (k - 1) / 2 pairs. The diagonal is left raw.
         labels: the samples' names, or their positions.
+        approximate, block_length: as in a `TestResult`.
     """
 
     distance: Array
@@ -54,6 +59,8 @@ class PairwiseResult(Tabular):
     adjusted_pvalue: Array
     labels: tuple[Any, ...] = static()
     distance_name: str = static()
+    approximate: bool = static(default=False)
+    block_length: Any = None
 
     def _table(self) -> dict[str, Any]:
         first, second = np.triu_indices(len(self.labels), 1)
@@ -89,6 +96,7 @@ def pairwise(
     statistic: StatisticLike = DEFAULT_STATISTIC,
     *,
     n_permutations: int | None = None,
+    design: Blocks | None = None,
 ) -> PairwiseResult:
     """Tests every pair of k samples of any sizes. All pairs share one compiled test.
 
@@ -100,6 +108,7 @@ def pairwise(
             whose grouping columns are left out.
         statistic: entries (i, j) and (j, i) both hold statistic(samples[i], samples[j]), i < j.
         n_permutations: by default at least 999, and enough for an adjusted p-value of 0.025.
+        design: `Blocks()` for chains or series. All samples get one length of block.
 
     >>> import jax, jts
     >>> rows = jax.random.normal(jax.random.key(1), (3, 40))
@@ -108,6 +117,11 @@ def pairwise(
     [False, False, True]
     """
     key, statistic, named = check_key(key), as_statistic(statistic), read_groups(samples)
+    if design is not None and not isinstance(design, Blocks):
+        raise TypeError(
+            f"design must be Blocks() or None, not {brief(design)}: the other designs describe two "
+            "samples. Use permutation_test on each pair."
+        )
     if len(named) < 2:
         raise ValueError(f"samples must hold at least two samples, not {len(named)}.")
     read = read_samples(
@@ -121,16 +135,21 @@ def pairwise(
     k = len(read)
     if n_permutations is None:
         n_permutations = max(999, 20 * k * (k - 1) - 1)
-    pairs = _pairs_by_shape(read)
-    distances, pvalues = _test_pairs(key, read, pairs, statistic, n_permutations)
+    pairs, fitted = _pairs_by_shape(read), fit_design(design, read)
+    test_pairs = partial(_test_pairs, key, pairs, mix=design is None)
+    distances, pvalues = test_pairs(read, statistic, n_permutations, fitted)
     name = statistic.name
     if isinstance(statistic, Fused):
         large = 2 * max(map(len, read)) > EXACT_ENERGY_ROWS
         energy = Energy(unbiased=True, landmarks=LANDMARKS if large else None)
-        distances, _ = _test_pairs(key, _standardised(read), pairs, energy, 1)
+        distances, _ = test_pairs(_standardised(read), energy, 1, Design())
         name = "standardised energy distance"
     distance, raw, adjusted = _matrices(distances, pvalues, sum(pairs, ()))
-    return PairwiseResult(distance, raw, adjusted, tuple(named), name, remarks=notes_on(read))
+    notes = notes_on(read) + fitted.notes
+    if design is None:
+        notes += warn_of_series(read, trimmed(adjusted, np.triu_indices(k, 1)))
+    about = (tuple(named), name, fitted.approximate, fitted.block_length)
+    return PairwiseResult(distance, raw, adjusted, *about, remarks=notes)
 
 
 def _pairs_by_shape(samples: list[Sample]) -> list[Pairs]:
@@ -143,7 +162,14 @@ def _pairs_by_shape(samples: list[Sample]) -> list[Pairs]:
 
 
 def _test_pairs(
-    key: Array, samples: list[Sample], groups: list[Pairs], statistic: Statistic, permutations: int
+    key: Array,
+    groups: list[Pairs],
+    samples: list[Sample],
+    statistic: Statistic,
+    permutations: int,
+    design: Design,
+    *,
+    mix: bool,
 ) -> tuple[Any, ...]:
     """The pairs' statistics and their p-values, each in pieces that follow `groups`."""
     largest = sum(sorted(map(len, samples))[-2:])
@@ -151,8 +177,12 @@ def _test_pairs(
     def test(i: Any, j: Any, x: Sample, y: Sample, halve: bool) -> tuple[Array, Array]:
         if halve:
             x, y = x.take(slice(len(x) // 2)), x.take(slice(len(x) // 2, None))
-        options: Any = {"n_permutations": permutations, "least_rows": largest}
-        return _test_pair(relabelling(key, [x, y], statistic, count, **options), i, j)
+            try:
+                design.check(x, y)
+            except ValueError:  # only the halves are too short, and the pairs can still be tested
+                return (jax.device_put(np.float32("nan")),) * 2
+        options: Any = {"n_permutations": permutations, "least_rows": largest, "design": design}
+        return _test_pair(relabelling(key, [x, y], statistic, count, **options), i, j, mix=mix)
 
     def one_by_one(pairs: Pairs) -> list[tuple[Array, Array]]:
         return [test(i, j, samples[i], samples[j], i == j) for i, j in pairs]
@@ -180,14 +210,16 @@ def _picker(samples: list[Sample], among: list[int]) -> Callable[[Array], Sample
 
 
 @compiled
-def _test_pair(job: Relabelling, i: Any, j: Any) -> tuple[Array, Array]:
-    """Gives the pair a key of its own, and mixes the rows of a sample that meets itself."""
+def _test_pair(job: Relabelling, i: Any, j: Any, *, mix: bool) -> tuple[Array, Array]:
+    """Gives the pair a key of its own, and may mix the rows of a sample that meets itself."""
     plan, grouping = job.plan, job.plan.grouping
     order_key, key = jax.random.split(jax.random.fold_in(jax.random.fold_in(plan.key, i), j))
-    mixed = random_order(order_key, grouping.capacity, grouping.count)
-    order = jnp.where(i == j, mixed, jnp.arange(grouping.capacity))
-    rows, training = jax.tree.map(lambda view: view[order], (plan.rows, plan.training_rows))
-    result = run(job.updated(plan=plan.updated(key=key, rows=rows, training_rows=training)))
+    if mix:
+        mixed = random_order(order_key, grouping.capacity, grouping.count)
+        order = jnp.where(i == j, mixed, jnp.arange(grouping.capacity))
+        rows, training = jax.tree.map(lambda view: view[order], (plan.rows, plan.training_rows))
+        plan = plan.updated(rows=rows, training_rows=training)
+    result = run(job.updated(plan=plan.updated(key=key)))
     return result.statistic, result.pvalue
 
 

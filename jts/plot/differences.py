@@ -12,9 +12,20 @@ from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
 
 from jts.analyses.explanation.result import Explanation, column_name
-from jts.analyses.explanation.words import FAR, Column, describe
+from jts.analyses.explanation.words import FAR, Column, Shares, describe
 from jts.numerics.brief import brief_name
-from jts.plot.style import ACCENT, MAIN, QUIET, axes_for, label_ticks, legend, verbatim
+from jts.plot.style import (
+    ACCENT,
+    LONG,
+    MAIN,
+    QUIET,
+    SHORT,
+    axes_for,
+    label_ticks,
+    legend,
+    verbatim,
+    within,
+)
 
 SIDES = (MAIN, ACCENT)
 PANELS_ACROSS, BARS, MOST_BINS, POINTS = 3, 12, 40, 2000
@@ -95,7 +106,7 @@ def columns(
         finding = (
             describe(column) if result.pvalues[j] <= alpha else "no difference found here alone"
         )
-        title = "\n".join([column_name(column.name), *textwrap.wrap(finding, 56, max_lines=2)])
+        title = "\n".join([_name(column.name), *textwrap.wrap(finding, 56, max_lines=2)])
         upper.set_title(title, size="small", **verbatim([title]))
         draw_column(column, upper, lower)
         if k == 0:
@@ -109,14 +120,19 @@ def columns(
 
 
 def name_sides(ax: Axes, result: Explanation, **options: Any) -> None:
-    legend(ax, [Patch(color=colour) for colour in SIDES], result.labels, **options)
+    legend(
+        ax,
+        [Patch(color=colour) for colour in SIDES],
+        [within(name, LONG) for name in result.labels],
+        **options,
+    )
 
 
 def draw_column(column: Column, upper: Axes, lower: Axes) -> None:
     """Both samples' shares, and below them their ratio."""
     discrete = column.levels is not None or len(np.unique(np.r_[column.x, column.y])) <= BARS
-    edges, counts, foot = (_bars if discrete else _bins)(column, lower)
-    totals = np.array([len(column.x), len(column.y)]) + column.gaps
+    edges, (counts, squares), foot = (_bars if discrete else _bins)(column, lower)
+    totals = np.array([own.sum() for own in column.weights])
     shares, middles = counts / totals[:, None], (edges[1:] + edges[:-1]) / 2
     for colour, own, side in zip(SIDES, shares, (-0.4, 0.4), strict=True):
         if discrete:
@@ -125,9 +141,9 @@ def draw_column(column: Column, upper: Axes, lower: Axes) -> None:
             upper.stairs(own, edges, color=colour, fill=True, alpha=0.15)
             upper.stairs(own, edges, color=colour)
     # Half a row in each count keeps an empty bin's ratio finite.
-    filled, soft = counts.sum(axis=0) > 0, counts + 0.5
+    filled, soft = squares.sum(axis=0) > 0, counts.clip(0) + 0.5
     ratio = np.clip(soft[1] / totals[1] / (soft[0] / totals[0]), 1 / LARGEST_RATIO, LARGEST_RATIO)
-    factor = np.exp(np.sqrt((1 / soft).sum(axis=0)))
+    factor = np.exp(np.sqrt(((squares + 0.5) / soft**2).sum(axis=0)).clip(0, 10))
     errors = np.array([ratio - ratio / factor, ratio * factor - ratio])
     lower.errorbar(
         middles[filled], ratio[filled], errors[:, filled], fmt=".", color="black", linewidth=0.6
@@ -138,23 +154,23 @@ def draw_column(column: Column, upper: Axes, lower: Axes) -> None:
     lower.yaxis.set_minor_formatter(NullFormatter())
     quotient = " / ".join(column.samples[::-1])
     if len(quotient) > LONGEST_RATIO_LABEL:
-        lines = [*textwrap.wrap(f"ratio: {quotient}", 56), foot]
-        quotient, foot = "ratio", "\n".join(filter(None, lines))
+        whole = " / ".join(within(name, SHORT) for name in column.samples[::-1])
+        quotient, foot = "ratio", f"ratio: {whole}\n{foot}".strip()
     lower.set_ylabel(quotient, **verbatim([quotient]))
     lower.set_xlabel(foot, size="small", **verbatim([foot]))
-    upper.set_ylabel("share of rows")
+    upper.set_ylabel("share of weight" if column.gap_shares().weighted else "share of rows")
     upper.tick_params(labelbottom=False)
 
 
 def _bars(column: Column, ax: Axes) -> tuple[np.ndarray, np.ndarray, str]:
     """The values that differ most, in their own order, and the gaps."""
-    values, *counts = column.counts()
-    in_x, in_y = (own / max(own.sum(), 1) for own in counts)
-    kept = np.sort(np.argsort(-np.abs(in_x - in_y) / np.sqrt(in_x + in_y))[:BARS])
+    values, shares = column.value_shares()
+    in_x, in_y = (np.abs(own) / max(own.sum(), 1) for own in (shares.in_x, shares.in_y))
+    kept = np.sort(np.argsort(-np.abs(in_x - in_y) / np.sqrt(in_x + in_y + 1e-300))[:BARS])
     labels = [column.shown(value, quoted=False) for value in values[kept]]
-    shown = np.array(counts)[:, kept]
-    if any(column.gaps):
-        labels, shown = [*labels, "(gap)"], np.column_stack([shown, column.gaps])
+    shown = _sums(shares)[..., kept]
+    if column.n_gaps:
+        labels, shown = [*labels, "(gap)"], np.dstack([shown, _sums(column.gap_shares())])
     label_ticks(ax.xaxis, labels, slant=True)
     return (
         np.arange(len(labels) + 1) - 0.5,
@@ -173,39 +189,54 @@ def _bins(column: Column, ax: Axes) -> tuple[np.ndarray, np.ndarray, str]:
     )
     width = step * np.ceil((high - low + step) / bins / step)
     edges = low - step / 2 + width * np.arange(np.ceil((high - low + step) / width) + 1)
-    counts = np.array([np.histogram(own, edges)[0] for own in (column.x, column.y)])
+    # The first and the last place are for what lies outside the edges.
+    places = np.digitize(pooled, edges)
+    hidden = {"outlier": np.isin(places, [0, len(edges)]).sum(), "gap": column.n_gaps}
     _readable_ticks(ax.xaxis, column)
-    return (
-        edges,
-        counts,
-        "".join(_left_out({"outlier": len(pooled) - counts.sum(), "gap": sum(column.gaps)})),
-    )
+    sums = _sums(column.shares(places, len(edges) + 1))
+    return edges, sums[..., 1:-1], "".join(_left_out(hidden))
+
+
+def _sums(shares: Shares) -> np.ndarray:
+    """For x and for y, the sums of the weights, and then those of their squares."""
+    return np.array([[shares.in_x, shares.in_y], shares.squares])
 
 
 def pair(result: Explanation, names: Sequence[Any] | None = None, ax: Axes | None = None) -> Axes:
-    """Both samples' rows on two columns: by default the pair whose correlation changed most."""
+    """Both samples' rows on two columns: by default the pair whose correlation changed most.
+
+    A dot's area follows its row's weight, and rows of negative weight are left out.
+    """
     if len(names or ()) != 2 and (names is not None or not result.pairs):
         raise ValueError("names must be two columns. Only 2 to 512 columns have a default pair.")
-    positions = [_position(result, name) for name in names or result.pairs[0]]
+    ax = axes_for(ax, (5, 4.6))
+    ax.set_title(draw_pair(result, names or result.pairs[0], (ax, ax)), size="small")
+    name_sides(ax, result)
+    return ax
+
+
+def draw_pair(result: Explanation, names: Sequence[Any], axes: Sequence[Axes]) -> str:
+    """Each sample on its own axes, the first of which get the labels. Says what it left out."""
+    positions = [_position(result, name) for name in names]
     both = [result.column(j) for j in positions]
     limits = [_limits(np.r_[column.x, column.y]) for column in both]
-    ax, hidden, rng = axes_for(ax, (5, 4.6)), 0, np.random.default_rng(0)
-    for colour, *own in zip(SIDES, *map(result.values, positions), strict=True):
+    hidden, rng = 0, np.random.default_rng(0)
+    sides = zip(axes, SIDES, both[0].weights, *map(result.values, positions), strict=True)
+    for ax, colour, weights, *own in sides:
         (first, first_gaps), (second, second_gaps) = own
         points = np.stack([first, second], axis=1)
         visible = ~(first_gaps | second_gaps) & (
             (points >= np.min(limits, 1)) & (points <= np.max(limits, 1))
         ).all(axis=1)
-        points = rng.permutation(points[visible])[:POINTS]
+        chosen = rng.permutation(np.flatnonzero(visible & (weights > 0)))[:POINTS]
+        points, areas = points[chosen], (7 * weights / weights.mean())[chosen].clip(0.5, 70)
         hidden += len(first) - len(points)
         points += rng.uniform(-0.3, 0.3, points.shape) * [c.levels is not None for c in both]
-        ax.scatter(points[:, 0], points[:, 1], s=7, color=colour, alpha=0.45, linewidths=0)
-    for axis, column in zip((ax.xaxis, ax.yaxis), both, strict=True):
-        axis.set_label_text(column_name(column.name), **verbatim([column.name]))
+        ax.scatter(points[:, 0], points[:, 1], s=areas, color=colour, alpha=0.45, linewidths=0)
+    for axis, column in zip((axes[0].xaxis, axes[0].yaxis), both, strict=True):
+        axis.set_label_text(_name(column.name), **verbatim([column.name]))
         _readable_ticks(axis, column)
-    name_sides(ax, result)
-    ax.set_title("".join(_left_out({"row": hidden})), size="small")
-    return ax
+    return "".join(_left_out({"row": hidden}))
 
 
 def overview(result: Explanation, ax: Axes | None = None, *, alpha: float = 0.05) -> Axes:
@@ -218,6 +249,10 @@ def overview(result: Explanation, ax: Axes | None = None, *, alpha: float = 0.05
     ax.legend(frameon=False, ncols=2, loc="lower right", bbox_to_anchor=(1, 1), borderaxespad=0)
     ax.set(xlabel="position of the column", ylabel="distance", ylim=(0, None))
     return ax
+
+
+def _name(column: Any) -> str:
+    return within(column_name(column), LONG)
 
 
 def _position(result: Explanation, name: Any) -> int:

@@ -12,7 +12,7 @@ from matplotlib.figure import Figure
 
 from jts.analyses.explanation.result import Explanation
 from jts.plot import differences
-from jts.plot.style import ACCENT, MAIN
+from jts.plot.style import ACCENT, MAIN, SHORT, breadth, verbatim, within
 
 SIZE, DOTS_PER_INCH = (4.0, 3.4), 180
 STYLE = {
@@ -23,7 +23,7 @@ STYLE = {
     "axes.formatter.limits": (-4, 6),
 }
 ABOVE = {"loc": "lower left", "bbox_to_anchor": (0, 1), "borderaxespad": 0.2, "handlelength": 1}
-ONE_LINE = 34  # letters of both samples' names
+ONE_LINE = 26  # letters of both samples' names
 
 
 def column(result: Explanation, position: int) -> bytes:
@@ -37,9 +37,13 @@ def column(result: Explanation, position: int) -> bytes:
 
 def pair(result: Explanation, names: Any) -> bytes:
     def draw(figure: Figure) -> None:
-        ax = differences.pair(result, names, figure.subplots())
-        ax.set_title("")
-        _name_sides(ax, result)
+        left, right = figure.subplots(1, 2, sharex=True, sharey=True)
+        left_out = differences.draw_pair(result, names, (left, right))
+        foot = f"{left.get_xlabel()}\n{left_out}".strip()
+        figure.supxlabel(foot, size="medium", **verbatim([foot]))
+        left.set_xlabel("")
+        for ax, name, colour in zip((left, right), result.labels, differences.SIDES, strict=True):
+            ax.set_title(within(name, SHORT), size="medium", color=colour, **verbatim([name]))
 
     return _svg(draw)
 
@@ -62,7 +66,7 @@ def all_columns(result: Explanation, row_shape: tuple[int, ...]) -> tuple[bytes,
 
 
 def _name_sides(ax: Any, result: Explanation) -> None:
-    across = 2 if len("".join(result.labels)) <= ONE_LINE else 1
+    across = 2 if breadth("".join(result.labels)) <= ONE_LINE else 1
     differences.name_sides(ax, result, ncols=across, **ABOVE)
 
 

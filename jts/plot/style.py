@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from typing import Any
+from unicodedata import east_asian_width
 
 import matplotlib.pyplot as plt
 from matplotlib import font_manager
@@ -11,7 +12,7 @@ from matplotlib.ft2font import FT2Font
 from jts.analyses.explanation.words import label
 
 MAIN, ACCENT, QUIET = "#2a6fb0", "#c8442b", "#a9b1ba"
-LONGEST_TICK = 45
+SHORT, LONG = 20, 36  # the room for a name, in ordinary letters
 
 
 def axes_for(ax: Axes | None, size: tuple[float, float] = (5.5, 3.4)) -> Axes:
@@ -19,11 +20,22 @@ def axes_for(ax: Axes | None, size: tuple[float, float] = (5.5, 3.4)) -> Axes:
 
 
 def label_ticks(axis: Any, labels: Sequence[Any], slant: bool = False) -> None:
-    texts = [label(name, LONGEST_TICK) for name in labels]
-    longest = max(map(len, texts), default=0)
-    crowded = slant and longest > 4 and (len(texts) > 3 or longest * len(texts) > LONGEST_TICK)
+    texts = [within(name, SHORT if slant else LONG) for name in labels]
+    widest = max(map(breadth, texts), default=0)
+    crowded = slant and widest > 4 and (len(texts) > 3 or widest * len(texts) > LONG)
     style = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"} if crowded else {}
     axis.set_ticks(range(len(texts)), texts, **style, **verbatim(texts))
+
+
+def within(name: Any, room: int) -> str:
+    """The name's label, cut until it fits."""
+    texts = (label(name, longest) for longest in range(room, 4, -1))
+    return next(text for text in texts if breadth(text) <= room)
+
+
+def breadth(text: str) -> int:
+    """Roughly, in ordinary letters."""
+    return sum(1 + (letter in "MWmw@%" or east_asian_width(letter) in "WF") for letter in text)
 
 
 def legend(ax: Axes, handles: Sequence[Any], names: Sequence[Any], **options: Any) -> None:

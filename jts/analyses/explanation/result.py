@@ -12,6 +12,7 @@ from jts.analyses.explanation.words import (
     Column,
     Names,
     describe,
+    effective_rows,
     label,
     labels_of,
     readable,
@@ -100,11 +101,13 @@ class Explanation(Tabular):
         region: where the gap between the samples' shares is largest.
         x_scores, y_scores: for each row; positive if it is typical of x, and negative if of y.
         names: what its words and pictures call x and y.
+        weights: None, or the event weights of x and of y, each of which sum to 1.
+        approximate, block_length: as in a `TestResult`.
     """
 
     _unlisted = (
         "data", "x_scores", "y_scores", "categories", "relation_evidence", "region", "pairs",
-        "labels",
+        "labels", "weights",
     )  # fmt: skip
 
     columns: tuple[Any, ...] = static()
@@ -127,6 +130,9 @@ class Explanation(Tabular):
     data: Any = None
     categories: tuple[int, ...] = static(default=())
     names: Names = static(default=("x", "y"))
+    weights: Any = None
+    approximate: bool = static(default=False)
+    block_length: Any = None
 
     def named(self, x: str, y: str) -> "Explanation":
         """A copy whose words and pictures call the samples by these names."""
@@ -190,17 +196,21 @@ class Explanation(Tabular):
     def column(self, position: int) -> Column:
         """One column of both samples."""
         (x, x_gaps), (y, y_gaps) = self.values(position)
-        gaps = int(x_gaps.sum()), int(y_gaps.sum())
         return Column(
             name=self.columns[position],
             x=x[~x_gaps],
             y=y[~y_gaps],
-            gaps=gaps,
+            gaps=(x_gaps, y_gaps),
             levels=self.region.levels[position],
             is_category=position in self.categories,
             time_type=self.region.time_type(position),
             samples=self.labels,
+            weights=(self._row_weights(0, len(x)), self._row_weights(1, len(y))),
         )
+
+    def _row_weights(self, side: int, rows: int) -> np.ndarray:
+        own = None if self.weights is None else self.weights[side]
+        return np.ones(rows) if own is None or np.ptp(own) == 0 else effective_rows(own)
 
     def values(self, position: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """For x and for y, one column as floats, and where it has gaps."""

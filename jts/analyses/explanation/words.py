@@ -26,20 +26,42 @@ class Column(NamedTuple):
     name: Any
     x: np.ndarray  # without the gaps; a level is its code
     y: np.ndarray
-    gaps: tuple[int, int]
+    gaps: tuple[np.ndarray, np.ndarray]  # a flag for each row of x, and of y
     levels: tuple[Any, ...] | None
     is_category: bool
     time_type: Any
     samples: Names
+    weights: tuple[np.ndarray, np.ndarray]  # of all rows: 1 each, or see `effective_rows`
 
-    def counts(self) -> tuple[np.ndarray, ...]:
-        """The distinct values, and the rows of x and of y that hold each."""
+    @property
+    def n_gaps(self) -> int:
+        return sum(map(np.count_nonzero, self.gaps))
+
+    @property
+    def value_weights(self) -> list[np.ndarray]:
+        """The weights of `x` and of `y`."""
+        return [own[~gaps] for own, gaps in zip(self.weights, self.gaps, strict=True)]
+
+    def shares(self, places: np.ndarray, length: int) -> "Shares":
+        """The shares of `length` places, given the place of each value of x and then of y."""
+        return Shares.tally(np.split(places, [len(self.x)]), self.value_weights, length, self)
+
+    def gap_shares(self) -> "Shares":
+        return Shares.tally(self.gaps, self.weights, 2, self).of(1)
+
+    def value_shares(self) -> tuple[np.ndarray, "Shares"]:
+        """The distinct values, and their shares among the rows that have a value."""
         values, places = np.unique(np.concatenate([self.x, self.y]), return_inverse=True)
-        sides = np.split(places, [len(self.x)])
-        return values, *(np.bincount(own, minlength=len(values)) for own in sides)
+        return values, self.shares(places, len(values))
 
     def shown(self, value: Any, quoted: bool = True) -> str:
         return show_value(readable(value, self.time_type, self.levels), quoted)
+
+
+def effective_rows(weights: Any) -> np.ndarray:
+    """Weights scaled to sum to their effective number of rows, so that they read like counts."""
+    weights = np.asarray(weights, float)
+    return weights * (weights.sum() / (weights**2).sum())
 
 
 def readable(value: Any, time_type: Any, levels: Any) -> Any:
@@ -92,14 +114,13 @@ def show_value(value: Any, quoted: bool = True) -> str:
 
 def describe(column: Column) -> str:
     """The clearest few changes, or that of shape if none is clear."""
-    (x_gaps, y_gaps), n, m = column.gaps, len(column.x), len(column.y)
-    gaps = Shares(x_gaps, n + x_gaps, y_gaps, m + y_gaps, column.samples)
+    gaps = column.gap_shares()
     changes = [(float(abs(gaps.z)), f"gaps in {gaps}")]
-    if n and m:
-        values, in_x, in_y = column.counts()
+    if all(own.sum() > 0 for own in column.value_weights):
+        values, shares = column.value_shares()
         few = column.is_category or len(values) <= 2
         for kind in (_levels,) if few else (_place_and_spread, _piles, _outliers):
-            changes += kind(column, values, Shares(in_x, n, in_y, m, column.samples))
+            changes += kind(column, values, shares)
     changes.sort(reverse=True)
     said = [text for z, text in changes[:SAID] if z >= min(CLEAR, max(changes[0][0], FAINT))]
     vague = "its levels are mixed differently" if column.is_category else "its shape differs"
@@ -107,23 +128,41 @@ def describe(column: Column) -> str:
 
 
 class Shares(NamedTuple):
-    """The rows of each sample that have something, and all its rows."""
+    """The rows of each sample that have something, and all its rows. Each counts as its weight."""
 
     in_x: Any
-    n: int
+    n: float
     in_y: Any
-    m: int
+    m: float
+    squares: np.ndarray  # (2, ...) sums of the squared weights in `in_x` and `in_y`
+    weighted: bool
     samples: Names
+
+    @classmethod
+    def tally(cls, places: Any, weights: Any, length: int, column: Column) -> "Shares":
+        (in_x, in_y), squares = (
+            [np.bincount(at, own**power, length) for at, own in zip(places, weights, strict=True)]
+            for power in (1, 2)
+        )
+        n, m = (own.sum() for own in weights)
+        weighted = any((own != 1).any() for own in weights)
+        return cls(in_x, n, in_y, m, np.array(squares), weighted, column.samples)
 
     @property
     def z(self) -> Any:
         """Positive if the share is higher in y."""
-        pooled = (self.in_x + self.in_y) / (self.n + self.m)
+        pooled = np.clip((self.in_x + self.in_y) / (self.n + self.m), 0, 1)
         variance = pooled * (1 - pooled) * (1 / self.n + 1 / self.m)
-        return (self.in_y / self.m - self.in_x / self.n) / np.sqrt(variance + 1e-300)
+        if self.weighted:  # one heavy row is no pile
+            own = self.squares[0] / self.n**2 + self.squares[1] / self.m**2
+            variance = np.maximum(variance, own * (1 - pooled))
+        gap = self.in_y / self.m - self.in_x / self.n
+        return gap / np.sqrt(np.where(variance > 0, variance, np.inf))
 
     def of(self, values: Any) -> "Shares":
-        return self._replace(in_x=self.in_x[values].sum(), in_y=self.in_y[values].sum())
+        squares = self.squares[:, values].reshape(2, -1).sum(axis=1)
+        in_x, in_y = self.in_x[values].sum(), self.in_y[values].sum()
+        return self._replace(in_x=in_x, in_y=in_y, squares=squares)
 
     def __str__(self) -> str:
         x, y = self.samples
@@ -142,18 +181,30 @@ def _levels(column: Column, values: np.ndarray, shares: Shares) -> Changes:
 
 
 def _place_and_spread(column: Column, values: np.ndarray, shares: Shares) -> Changes:
+    of_x, of_y = (own / own.sum() for own in column.value_weights)
+
     def rank_z(x: np.ndarray, y: np.ndarray) -> float:
         in_x, in_y = np.split(ranks := stats.rankdata(np.concatenate([x, y])), [len(x)])
-        noise = ranks.std() * np.sqrt(1 / len(x) + 1 / len(y))
-        return (in_y.mean() - in_x.mean()) / (noise + 1e-300)
+        noise = ranks.std() * np.sqrt(of_x @ of_x + of_y @ of_y)
+        return (of_y @ in_y - of_x @ in_x) / noise if noise else 0.0
 
     x, y = column.x, column.y
-    middle_x, middle_y = (np.quantile(own, 0.5, method="inverted_cdf") for own in (x, y))
-    medians = f" (median {column.shown(middle_y)} against {column.shown(middle_x)})"
+    middle_x, middle_y = (
+        values[np.argmax(own.cumsum() >= own.sum() / 2)] for own in (shares.in_x, shares.in_y)
+    )
+    medians = " (median {} against {})".format(*_apart(column, middle_y, middle_x))
     shift, spread = rank_z(x, y), rank_z(np.abs(x - middle_x), np.abs(y - middle_y))
     where, medians = f"in {column.samples[1]}", medians * bool(middle_x != middle_y)
     yield abs(shift), f"{'higher' if shift > 0 else 'lower'} {where}{medians}"
     yield abs(spread), f"{'wider' if spread > 0 else 'narrower'} {where}"
+
+
+def _apart(column: Column, first: float, second: float) -> list[str]:
+    """Two values, with no more decimals than give three digits of their difference."""
+    if column.levels is None and column.time_type is None and 0 < abs(first - second) < np.inf:
+        decimals = max(0, 2 - int(np.floor(np.log10(abs(first - second)))))
+        first, second = (round(float(value), decimals) + 0.0 for value in (first, second))
+    return [column.shown(first), column.shown(second)]
 
 
 def _piles(column: Column, values: np.ndarray, shares: Shares) -> Changes:
@@ -165,10 +216,10 @@ def _piles(column: Column, values: np.ndarray, shares: Shares) -> Changes:
     text = f"piles up at {column.shown(values[k])}, which is {shares.of(k)}"
     yield heights[k] - CLEAR_AMONG_MANY + CLEAR, text
 
-    in_x, in_y = np.count_nonzero(shares.in_x), np.count_nonzero(shares.in_y)
+    (in_x, in_y), n, m = np.count_nonzero(shares.squares, axis=1), len(column.x), len(column.y)
     for name, few, many, size in (
-        (column.samples[0], in_x, in_y, shares.n / shares.m),
-        (column.samples[1], in_y, in_x, shares.m / shares.n),
+        (column.samples[0], in_x, in_y, n / m),
+        (column.samples[1], in_y, in_x, m / n),
     ):
         if many > MANY_VALUES and few < many / 2 * min(1, size):
             text = f"coarser in {name} ({few:,} distinct values against {many:,})"
@@ -181,5 +232,6 @@ def _outliers(column: Column, values: np.ndarray, shares: Shares) -> Changes:
     far = (values < low - FAR * (high - low)) | (values > high + FAR * (high - low))
     if high > low and far.any():
         own, farthest = shares.of(far), column.shown(values[np.abs(values - low).argmax()])
-        counts = f"{own.in_x:,} in {column.samples[0]} and {own.in_y:,} in {column.samples[1]}"
+        x, y = column.samples
+        counts = own if own.weighted else f"{own.in_x:,.0f} in {x} and {own.in_y:,.0f} in {y}"
         yield abs(own.z), f"outliers as far as {farthest} ({counts})"

@@ -15,7 +15,8 @@ from jts.analyses.separation.separation import LEAST_ROWS, separation
 from jts.inputs.samples import SampleLike, read_samples
 from jts.numerics.device import beside_the_data
 from jts.numerics.keys import check_key
-from jts.resampling.designs import Design
+from jts.resampling.blocks import warn_of_series
+from jts.resampling.designs import Design, fit_design
 from jts.statistics.neural.classifier import MAX_COLUMNS
 
 
@@ -43,20 +44,24 @@ def compare(
     >>> x, y = jax.random.normal(jax.random.key(1), (2, 60, 3))
     >>> report = jts.compare(jax.random.key(0), x, y.at[:, 2].add(2), names=("old", "new"))
     >>> print(report.verdict)
-    old and new differ (p = 0.001 or less).
+    old and new differ (p = 0.001).
     >>> report.explanation.changed()
     [2]
     """
     key, names = check_key(key), check_names(names)
     samples = read_samples(dict(zip(names, (x, y), strict=True)))
+    fitted = fit_design(design, samples)
 
     def part(analysis: Any) -> Any:
-        return analysis(jax.random.clone(key), *samples, design=design)
+        return analysis(jax.random.clone(key), *samples, design=fitted)
 
+    test = part(permutation_test)
+    if design is None:
+        test = test.updated(remarks=test.remarks + warn_of_series(samples, test.pvalue))
     columns = math.prod(samples[0].row_shape)
     can_train = min(map(len, samples)) >= LEAST_ROWS and columns <= MAX_COLUMNS
     return Comparison(
-        test=part(permutation_test),
+        test=test,
         separation=part(separation) if can_train else None,
         explanation=part(explain).named(*names),
     )

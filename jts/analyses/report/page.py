@@ -1,6 +1,7 @@
 """A comparison as a web page. It is built as a tree, so that no name can become markup."""
 
 import base64
+import re
 from collections.abc import Iterator
 from importlib import import_module
 from importlib.resources import files
@@ -17,6 +18,10 @@ from jts.analyses.separation.result import Separation
 
 OPEN_ROWS, MOST_ROWS, PAIR_ROWS = 12, 200, 6
 DRAWN_COLUMNS, DRAWN_PAIRS, NEAREST_COLUMNS, WIDE = 6, 3, 3, 40
+LONGEST_NAME = 100  # a longer one is whole only under the pointer
+# A mark after Hebrew or Arabic stops a browser from reversing the signs and numbers that follow.
+LEFTWARD = r"[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]"
+END_OF_LEFTWARD = re.compile(rf"(?<={LEFTWARD})(?![\s_\u200c-]*{LEFTWARD})")
 NOTHING_FETCHED = "default-src 'none'; img-src data:; style-src 'unsafe-inline'"
 TERMS = {
     "p": "How often two samples from one source would look at least this different. It is found "
@@ -28,6 +33,8 @@ TERMS = {
     "likeness.",
     "Distance": "From 0 to 1: the largest gap between the samples' shares of rows below any value "
     "of a column (Kolmogorov-Smirnov), or in any set of its levels (total variation).",
+    "Ratio": "Under each picture of a column: one sample's share of a bin over the other's, with "
+    "its standard error. It is cut off at 8 and at 1/8.",
 }
 
 
@@ -55,10 +62,12 @@ def tag(kind: str, /, *children: Any, **attributes: str) -> Element:
     for child in children:
         if isinstance(child, Element):
             element.append(child)
-        elif len(element):
-            element[-1].tail = (element[-1].tail or "") + child
+            continue
+        text = END_OF_LEFTWARD.sub("\N{LEFT-TO-RIGHT MARK}", child)
+        if len(element):
+            element[-1].tail = (element[-1].tail or "") + text
         else:
-            element.text = (element.text or "") + child
+            element.text = (element.text or "") + text
     return element
 
 
@@ -107,12 +116,14 @@ def _place(verdict: Verdict) -> Iterator[Element]:
     yield tag("h2", "Where")
     yield tag("p", " ".join([verdict.place(), *verdict.joint(most_pairs=0)]))
     rows, changed = _column_rows(found), len(found.changed_positions())
-    shown = len(rows) if len(rows) <= OPEN_ROWS else min(max(changed, NEAREST_COLUMNS), OPEN_ROWS)
+    shown = len(rows) if changed and len(rows) <= OPEN_ROWS else min(changed, OPEN_ROWS)
     head = ["Column", "Distance", "Adjusted p", "How it differs" * bool(changed)]
-    yield _table("columns", head, rows[:shown])
+    if shown:
+        yield _table("columns", head, rows[:shown])
     if rest := rows[shown:]:
-        left_out = len(found.columns) - len(rows)
-        summary = counted(len(rest), "more column") + f" ({left_out:,} not listed)" * (left_out > 0)
+        summary = counted(len(rest), "more column") if shown else "The columns"
+        if left_out := len(found.columns) - len(rows):
+            summary += f" (another {left_out:,} are not listed)"
         yield tag("details", tag("summary", summary), _table("columns", head, rest))
     if pairs := found.changed_pairs():
         yield tag("h3", "Correlations that " + ("differ" if verdict.differ else "may differ"))
@@ -121,7 +132,7 @@ def _place(verdict: Verdict) -> Iterator[Element]:
         if len(pairs) > PAIR_ROWS:
             yield tag("p.quiet", f"And at least {counted(len(pairs) - PAIR_ROWS, 'more pair')}.")
     if verdict.differ and found.region.bounds:
-        yield tag("p", "The largest gap: ", tag("span", f"{found.region}."))
+        yield tag("p", f"A region with a wide gap: {found.region}.")
 
 
 def _column_rows(found: Explanation) -> list[Element]:
@@ -170,10 +181,13 @@ def _pictures(verdict: Verdict) -> Iterator[Element]:
         _figure(draw.pair(found, names), tag("b", *_both(names)), why)
         for names, why in _drawn_pairs(found)
     ]
+    figures = columns + joint if changed else joint + columns
     if len(found.columns) > WIDE:
         picture, what = draw.all_columns(found, verdict.test.row_shape)
-        joint.insert(0, _figure(picture, tag("b", "All columns"), what))
-    yield tag("div.pictures", *(columns + joint if changed else joint + columns))
+        figures.insert(0, _figure(picture, tag("b", "All columns"), what))
+    yield tag("div.pictures", *figures)
+    if len(changed) > DRAWN_COLUMNS:
+        yield tag("p.quiet", f"Only the {DRAWN_COLUMNS} clearest of the changed columns are drawn.")
 
 
 def _drawn_pairs(found: Explanation) -> list[tuple[Any, str]]:
@@ -191,7 +205,7 @@ def _figure(svg: bytes, title: Element, caption: str) -> Element:
 
 
 def _name(column: Any) -> Element:
-    return tag("bdi", column_name(column, WHOLE))
+    return tag("bdi", column_name(column, LONGEST_NAME), title=column_name(column, WHOLE))
 
 
 def _both(names: Any) -> list[Any]:

@@ -62,8 +62,7 @@ class Verdict(NamedTuple):
         both = " and ".join(self.explanation.labels)
         if self.failed:
             return f"{both} could not be compared."
-        floor = " or less" * bool(self.test.at_floor and not self.test.exact)
-        chance = f"(p = {show_pvalue(self.pvalue)}{floor})"
+        chance = f"(p = {show_pvalue(self.pvalue)})"
         if self.differ:
             return f"{both} differ {chance}."
         if self.powerless:
@@ -71,9 +70,9 @@ class Verdict(NamedTuple):
         return f"No difference was found between {both} {chance}."
 
     def reading(self) -> list[str]:
-        """How to take a test that does not reject."""
+        """How to take the p-value."""
         if self.differ or self.failed:
-            return []
+            return ["That is the smallest p that this test gives."] * bool(self.test.at_floor)
         if self.powerless:
             return ["However these rows were split in two, the test could not reject."]
         return [
@@ -83,7 +82,8 @@ class Verdict(NamedTuple):
 
     def rows(self) -> str:
         (n, m), (x, y) = map(int, self.test.sizes), self.explanation.labels
-        return f"{counted(n, 'row')} of {x} and {m:,} of {y}, with {self._columns()}."
+        weighted = ", weighted" * (self.explanation.weights is not None)
+        return f"{counted(n, 'row')} of {x} and {m:,} of {y}{weighted}, with {self._columns()}."
 
     def size(self) -> list[str]:
         """Sentences on how far apart the samples are."""
@@ -116,7 +116,8 @@ class Verdict(NamedTuple):
         """A sentence on the single columns."""
         changed = len(self.explanation.changed_positions())
         if not changed:
-            return "No single column stands out."
+            but = ", but correlations do" * bool(self.differ and self.explanation.changed_pairs())
+            return f"No single column stands out{but}."
         some = f"{changed:,} of {self._columns()}"
         if self.differ:
             return f"{some} {'differs' if changed == 1 else 'differ'}."
@@ -132,19 +133,21 @@ class Verdict(NamedTuple):
                 f"{in_x:+.2f} in {x} and {in_y:+.2f} in {y}."
             )
         if 0 < most_pairs < len(pairs):
-            said.append(f"Other correlations differ too, {len(pairs) - most_pairs} or more.")
-        # A changed column would cause the rest by itself.
-        if not found.changed_positions():
+            said.append(
+                f"The same goes for at least {counted(len(pairs) - most_pairs, 'more pair')}."
+            )
+        # A changed column or pair would cause the rest by itself.
+        if not (found.changed_positions() or pairs):
             if broken := found.broken():
                 names = [*map(column_name, broken[:NAMED]), *["others"] * (len(broken) > NAMED)]
                 said.append(f"The fit to the rest of the row differs for {listed(names)}.")
             if float(found.clump_pvalue) <= LEVEL:
                 said.append("One sample has a tight group of rows that the other lacks.")
             sign = SIGNS.get(next(iter(self.test.evidence), ""))
-            if self.differ and sign and not (said or pairs):
+            if self.differ and sign and not said:
                 said.append(f"The test's strongest sign of a difference is in {sign}.")
         if said and not self.differ:
-            said.insert(0, "Leads that the test does not confirm follow.")
+            said.insert(0, "What follows is only a lead, which the test does not confirm.")
         return said
 
     def lines(self) -> list[str]:
@@ -158,7 +161,7 @@ class Verdict(NamedTuple):
             self.place(),
             *(f"- {column_name(name)}: {how}" for name, how in findings.items()),
             *[f"- and {more:,} more, which .explanation has"] * (more > 0),
-            *filter(None, [" ".join(self.joint(most_pairs=2))]),
+            *self.joint(most_pairs=2),
         ]
         sections = {"Data": [self.rows()], "How much": [" ".join(self.size())], "Where": where}
         return head + [
