@@ -1,0 +1,1 @@
+"""How far apart two samples are, with a confidence interval."""

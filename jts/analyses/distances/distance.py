@@ -1,0 +1,173 @@
+"""A distance with its interval, as users call it."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.typing import ArrayLike
+
+from jts.analyses.distances.intervals import gap_interval, kernel_interval
+from jts.analyses.distances.noise import kernel_noise
+from jts.analyses.distances.result import Distance
+from jts.inputs.notes import notes_on
+from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.numerics.brief import brief
+from jts.numerics.checks import check_number
+from jts.numerics.device import beside_the_data
+from jts.numerics.frozen import is_traced
+from jts.numerics.keys import check_key, split_key
+from jts.numerics.programs import compiled
+from jts.resampling.designs import Design, Strata, fit_design
+from jts.resampling.engine import Measured, prepare, relabelling
+from jts.resampling.jobs import run
+from jts.resampling.plan import Plan, plan_test
+from jts.resampling.reductions import scores_of
+from jts.resampling.statistic import Statistic
+from jts.statistics.classical.marginal_ks import MarginalKS
+from jts.statistics.kernel.energy import Energy
+from jts.statistics.kernel.mmd import MMD
+from jts.statistics.orthant.ddks import DDKS
+from jts.statistics.orthant.rdks import RDKS
+from jts.statistics.orthant.vdks import VDKS
+
+DEFAULT_DISTANCE = Energy(unbiased=True)
+KERNELS, LARGEST_GAPS = (Energy, MMD), (DDKS, VDKS, RDKS, MarginalKS)
+DRAWS = 999
+CONFIDENCES = (0.5, 0.996)  # further out, too few draws lie beyond an end
+LEAST_UNITS = 8  # independent rows, pairs, clusters or blocks in each sample
+FEW_COLUMNS = 3
+FEW_CORNERS = (
+    "The interval is for the largest gap over the orthants around these rows. In this many "
+    "columns, more rows may find a larger one, so do not take it as proof that the samples are "
+    "close: use MarginalKS() or Energy() for that."
+)
+
+
+@beside_the_data
+def distance(
+    key: Array,
+    x: SampleLike,
+    y: SampleLike,
+    statistic: Statistic = DEFAULT_DISTANCE,
+    *,
+    design: Design | None = None,
+    confidence: ArrayLike = 0.95,
+) -> Distance:
+    """How far apart the distributions of x and y are, with a confidence interval.
+
+    They are "close enough" if the interval's upper end is below your margin. For `Energy` and `MMD`
+    the interval holds the distances under which a wild bootstrap finds the unbiased estimate
+    ordinary. For the KS family it allows for the largest error over all regions below the estimate,
+    and for the error in one region above. Either costs about as much as a test.
+
+    Args:
+        key: a JAX key, typed or legacy.
+        x, y: samples of shape (n, ...) and (m, ...), or frames with the same column names.
+        statistic: `Energy`, `MMD`, `DDKS`, `VDKS`, `RDKS` or `MarginalKS`. The first two depend on
+            the columns' units, and their value is always the unbiased one.
+        design: `Paired()`, `Clusters(...)` or `Blocks()`, for dependent rows.
+        confidence: that of the two-sided interval.
+
+    >>> import jax, jts
+    >>> x, y = jax.random.normal(jax.random.key(1), (2, 60, 3))
+    >>> low, high = jts.distance(jax.random.key(0), x, y).interval
+    >>> float(low), bool(high < 0.5)
+    (0.0, True)
+    """
+    key = check_key(key)
+    _check_statistic(statistic)
+    check_number("confidence", confidence, *CONFIDENCES)
+    samples = read_samples({"x": x, "y": y})
+    fitted = fit_design(design, samples)
+    _check_design(fitted, samples)
+    if isinstance(statistic, KERNELS):
+        found = _of_kernel(plan_test(key, samples, statistic, fitted)[0], confidence)
+    else:
+        reduce = jax.tree_util.Partial(_of_largest_gap, confidence)
+        job = relabelling(key, samples, statistic, reduce, n_permutations=DRAWS, design=fitted)
+        found = run(job)
+    wide = isinstance(statistic, DDKS | VDKS) and len(samples[0].kinds) > FEW_COLUMNS
+    of_design = () if fitted.block_length is not None else fitted.notes
+    return found.updated(
+        name=statistic.name,
+        sizes=tuple(np.array(len(sample), np.int32) for sample in samples),
+        row_shape=samples[0].row_shape,
+        remarks=notes_on(samples) + of_design + (FEW_CORNERS,) * wide,
+    )
+
+
+def _check_statistic(statistic: Any) -> None:
+    # A subclass may measure anything.
+    if type(statistic) not in KERNELS + LARGEST_GAPS:
+        name = statistic.name if isinstance(statistic, Statistic) else brief(statistic)
+        known = ", ".join(f"{kind.__name__}()" for kind in KERNELS + LARGEST_GAPS)
+        raise TypeError(
+            f"statistic must be one of {known}, not {name}, for which no interval is known. To "
+            "test with it, use permutation_test; for a classifier's measure, use separation."
+        )
+    if getattr(statistic, "landmarks", None) is not None:
+        raise ValueError(
+            f"{statistic.name}(landmarks={statistic.landmarks}) sees only part of the distance, so "
+            "its interval would be too low. Leave landmarks out, and subsample the rows instead."
+        )
+
+
+def _check_design(design: Design, samples: list[Sample]) -> None:
+    if isinstance(design, Strata):
+        raise ValueError(
+            "design=Strata(...) has no one distance: each stratum has its own. Call distance on "
+            "each, or leave design out for the distance between the samples as they are mixed."
+        )
+    if is_traced(design):
+        return
+    grouping = design.group(*map(len, samples))
+    units = np.arange(grouping.capacity) if grouping.clusters is None else grouping.clusters
+    n, m = (len(np.unique(units[side])) for side in (grouping.labels, ~grouping.labels))
+    if min(n, m) < LEAST_UNITS:
+        what = "rows" if grouping.clusters is None else "clusters"
+        if design.block_length is not None:
+            what = f"blocks of {design.block_length:,} rows"
+        raise ValueError(
+            f"An interval needs at least {LEAST_UNITS} {what} in each sample, not {n} and {m}. "
+            "Use more rows, or call the statistic itself for its value alone."
+        )
+
+
+@compiled
+def _of_kernel(plan: Plan, confidence: ArrayLike) -> Distance:
+    ready = prepare(plan)
+    statistic, points, sampler = ready.statistic, ready.state.points, ready.sampler
+    assert isinstance(statistic, KERNELS)
+    rows = points.pool.rows
+    noise = kernel_noise(
+        split_key(plan.key)["train"],  # which nothing else uses here
+        lambda a, b: statistic.kernel(ready.state, a, b)[0],
+        rows,
+        sampler.observed().masses(rows.dtype)[:, 0],
+        sampler.units.slot[:, 0] if sampler.strata is None else sampler.strata,  # those are pairs
+        plan.grouping.count,
+        DRAWS,
+    )
+    unit = points.unit if isinstance(statistic, Energy) else 1
+    interval = kernel_interval(noise, _tail(confidence))
+    return _found(unit * noise.value, unit * interval, confidence, plan.valid)
+
+
+def _of_largest_gap(confidence: ArrayLike, measured: Measured) -> Distance:
+    ready = measured.prepared
+    scores = scores_of(ready.statistic, ready.state, measured.values, measured.used).values
+    sizes, tied = ready.sampler.observed().sizes(), not ready.sampler.grouping.free
+    both = jnp.concatenate([sizes.n, sizes.m])
+    interval = gap_interval(scores[0], scores[1:], both, tied, _tail(confidence))
+    return _found(scores[0], interval, confidence, measured.valid)
+
+
+def _tail(confidence: ArrayLike) -> Array:
+    return (1 - jnp.asarray(confidence, float).reshape(())) / 2
+
+
+def _found(value: Array, interval: Array, confidence: ArrayLike, valid: Array) -> Distance:
+    value, interval = (jnp.where(valid, field, jnp.nan) for field in (value, interval))
+    return Distance(value, interval, jnp.asarray(confidence, float).reshape(()))

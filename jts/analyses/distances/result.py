@@ -1,0 +1,52 @@
+"""What `distance` returns."""
+
+from typing import Any
+
+import numpy as np
+from jax import Array
+
+from jts.numerics.frozen import static
+from jts.resampling.noted import Tabular
+from jts.resampling.result import WHY_INVALID, describe_rows, is_concrete, show
+
+
+class Distance(Tabular):
+    """How far apart two distributions are.
+
+    Attributes:
+        value: the estimate. An unbiased one can be negative, and a largest gap is too high on
+            average, so near zero it may lie at or past an end of the interval.
+        interval: the (2,) ends of an approximate confidence interval, never below 0.
+        confidence: that of the interval. Each end misses at most half as often.
+        name: the statistic's name.
+        sizes, row_shape: how many rows were read from each sample, and the shape of one.
+        notes: what a reader of the result should know, in plain words.
+    """
+
+    value: Array
+    interval: Array
+    confidence: Array
+    name: str = static(default="statistic")
+    sizes: tuple[Any, ...] = ()
+    row_shape: tuple[int, ...] = static(default=())
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        invalid = is_concrete(self.value) and np.isnan(self.interval).any()
+        return self.remarks + (WHY_INVALID,) * bool(invalid)
+
+    def _table(self) -> dict[str, Any]:
+        low, high = np.moveaxis(np.asarray(self.interval), -1, 0)
+        return {"statistic": self.name, "value": self.value, "low": low, "high": high}
+
+    def __repr__(self) -> str:
+        if not is_concrete(self.value):
+            return f"Distance({self.name}, value={self.value!r})"
+        low, high = map(show, np.moveaxis(np.asarray(self.interval), -1, 0))
+        sure = f"about {show(100 * np.unique(self.confidence).squeeze())}% confidence"
+        return self._with_notes([
+            f"{self.name} distance",
+            f"  rows      {describe_rows(self.sizes, self.row_shape)}",
+            f"  value     {show(self.value)}",
+            f"  interval  {low} to {high}, with {sure}",
+        ])  # fmt: skip
