@@ -6,6 +6,7 @@ from types import ModuleType
 from jts import ntk, parts, problems, vae
 from jts.analyses.explanation.explain import explain
 from jts.analyses.explanation.result import Explanation, Region
+from jts.analyses.k_sample import KSampleResult, k_sample_test
 from jts.analyses.one_sample import Cdf, ddks_one_sample, one_sample_test
 from jts.analyses.pairwise import PairwiseResult, pairwise
 from jts.analyses.permutation import permutation_test
@@ -67,6 +68,7 @@ __all__ = [
     "Gaps",
     "HistogramKL",
     "Hotelling",
+    "KSampleResult",
     "Labellings",
     "Layout",
     "MMDFuse",
@@ -100,6 +102,7 @@ __all__ = [
     "ddks_significance",
     "explain",
     "formulation",
+    "k_sample_test",
     "load",
     "min_sample_size",
     "ntk",

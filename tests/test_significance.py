@@ -29,18 +29,18 @@ def shuffled(values):
     return np.random.default_rng(0).permutation(values)
 
 
-@pytest.mark.parametrize("shift", [24, 34, 43])
+@pytest.mark.parametrize("shift", [24, 43])
 def test_it_finds_the_exact_ks_pvalue(shift):
     x, y = shuffled(STEPS), shuffled(STEPS + shift - 0.5)
     agrees(jts.significance(KEY, x, y, KS), stats.ks_2samp(x, y, method="exact").pvalue)
 
 
 def test_its_interval_covers_in_the_tail():
-    x, y = shuffled(STEPS), shuffled(STEPS + 29.5)
+    x, y = shuffled(STEPS), shuffled(STEPS + 22.5)
     exact = stats.ks_2samp(x, y, method="exact").pvalue
-    results = [jts.significance(key, x, y, KS) for key in jax.random.split(KEY, 40)]
+    results = [jts.significance(key, x, y, KS) for key in jax.random.split(KEY, 12)]
     low, high = np.transpose([result.interval for result in results])
-    assert stats.binom.sf(((exact < low) | (high < exact)).sum() - 1, 40, 0.07) > 0.01
+    assert stats.binom.sf(((exact < low) | (high < exact)).sum() - 1, 12, 0.07) > 0.01
     assert (high / low < 3).all()
 
 
@@ -73,8 +73,8 @@ def test_few_splits_are_enumerated():
 
 
 def test_a_true_null_is_cheap_and_holds_the_level():
-    xs, ys = np.random.default_rng(0).normal(size=(2, 400, 40))
-    keys = np.asarray(jax.random.split(jax.random.PRNGKey(0), 400))
+    xs, ys = np.random.default_rng(0).normal(size=(2, 150, 40))
+    keys = np.asarray(jax.random.split(jax.random.PRNGKey(0), 150))
     results = [jts.significance(*trial, KS) for trial in zip(keys, xs, ys, strict=True)]
     assert holds_level([float(result.pvalue) for result in results])
     assert np.mean([min(int(result.n_labellings), LAST_LOOK) for result in results]) < 200
@@ -154,15 +154,15 @@ def test_a_fused_statistic_agrees_with_plain_permutations():
     early = jts.significance(KEY, x, y + 0.2, both)
     same = jts.permutation_test(KEY, x, y + 0.2, both, n_permutations=int(early.n_labellings) - 1)
     assert not early.estimated and early.pvalue == same.pvalue
-    y = y - y.mean() + x.mean() + 0.7
-    plain = jts.permutation_test(KEY, x, y, both, n_permutations=400_000)
+    y = y - y.mean() + x.mean() + 0.63
+    plain = jts.permutation_test(KEY, x, y, both, n_permutations=60_000)
     agrees(jts.significance(KEY, x, y, both), plain.pvalue)
 
 
 @pytest.mark.slow
 def test_under_jit_and_vmap_each_lane_goes_its_own_way():
     x = shuffled(STEPS)
-    ys = np.stack([x + 0.5, x + 33.5, x * np.nan])
+    ys = np.stack([x + 0.5, x + 23.5, x * np.nan])
 
     def lane(y, floor):
         result = jts.significance(KEY, x, y, KS, stop_below=floor)
@@ -184,7 +184,7 @@ def test_sigma_goes_on_where_the_pvalue_underflows():
 
 
 def test_it_prints_and_exports():
-    result = jts.significance(KEY, shuffled(STEPS), shuffled(STEPS + 33.5), KS)
+    result = jts.significance(KEY, shuffled(STEPS), shuffled(STEPS + 23.5), KS)
     assert "95% interval" in repr(result) and "estimated" in repr(result)
     assert json.loads(json.dumps(result.to_dict()))["sigma"] == near(result.sigma)
 

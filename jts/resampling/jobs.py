@@ -88,12 +88,16 @@ def run(job: Job) -> Any:
 
 @compiled
 def _run(job: Job) -> Any:
-    shared, schedule = job.start(), job.schedule
+    shared = job.start()
+    return job.conclude(shared, evaluate_all(job, shared))
+
+
+def evaluate_all(job: Job, shared: Any) -> Any:
+    """The values of all pieces, inside a compiled call."""
     evaluate: Any = type(job).evaluate
-    if schedule.progress:
-        evaluate = with_progress(evaluate, schedule.total)
-    values = _evaluate(evaluate, job, shared, 0, schedule.total, _largest_batch(job, shared))
-    return job.conclude(shared, values)
+    if job.schedule.progress:
+        evaluate = with_progress(evaluate, job.schedule.total)
+    return _evaluate(evaluate, job, shared, 0, job.schedule.total, _largest_batch(job, shared))
 
 
 def _largest_batch(job: Job, shared: Any) -> int:

@@ -53,7 +53,8 @@ def plan_test(
 
     Tests that give one `least_rows`, which is at least their own, share a capacity.
     """
-    design, (n, m), x = fit_design(design, samples), map(len, samples), samples[0]
+    design, x = fit_design(design, samples), samples[0]
+    n, m = len(x), sum(map(len, samples[1:]))  # of k samples, all but the first count as y
     grouping, valid, taken = design.group(n, m), design.check(*samples), design.taken(n, m)
     rows, sized = max(n + m, least_rows), grouping.real is None
     if not sized:

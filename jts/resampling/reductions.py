@@ -32,11 +32,7 @@ class Scores(NamedTuple):
 def scores_of(statistic: Statistic, state: Any, values: Any, used: Count) -> Scores:
     """Finishes a statistic's values. The parts of a fused one may be fused themselves."""
     if isinstance(statistic, Fused):
-        parts = statistic.parts_of(
-            state, values, lambda part, own, found: scores_of(part, own, found, used)[:2]
-        )
-        fused = statistic.finish(state, fuse(parts, used))
-        return _with_errors(statistic, state, fused)._replace(parts=parts)
+        return fused_scores(statistic, state, parts_of(statistic, state, values, used), used)
     scores = statistic.finish(state, values)
     if jnp.ndim(scores) != 1 or (isinstance(used, int) and len(scores) != used):
         raise ValueError(
@@ -46,6 +42,23 @@ def scores_of(statistic: Statistic, state: Any, values: Any, used: Count) -> Sco
     if not isinstance(used, int):
         scores = jnp.where(present(len(scores), used), scores, scores[0])
     return _with_errors(statistic, state, scores)
+
+
+def parts_of(statistic: Statistic, state: Any, values: Any, used: Count) -> Parts:
+    """The finished parts of a fused statistic. Any other is its own only part."""
+
+    def finish(part: Statistic, own: Any, found: Any) -> tuple[Array, Array]:
+        return scores_of(part, own, found, used)[:2]
+
+    if isinstance(statistic, Fused):
+        return statistic.parts_of(state, values, finish)
+    scores, errors = (own[None].astype(default_float()) for own in finish(statistic, state, values))
+    return Parts((statistic.name,), jnp.ones(1), scores, errors)
+
+
+def fused_scores(statistic: Fused, state: Any, parts: Parts, used: Count) -> Scores:
+    fused = statistic.finish(state, fuse(parts, used))
+    return _with_errors(statistic, state, fused)._replace(parts=parts)
 
 
 def fixed_scorer(statistic: Statistic, state: Any, reference: Any) -> Callable[[Any], Scores]:
@@ -93,11 +106,17 @@ def _with_errors(statistic: Statistic, state: Any, scores: Array) -> Scores:
 def count(measured: Measured) -> TestResult:
     """The test's result. Its null distribution still starts with the observed score."""
     ready, used = measured.prepared, measured.used
-    scores, errors, parts = scores_of(ready.statistic, ready.state, measured.values, used)
-    result = counted(scores, errors, used, measured.valid)
+    return tested(
+        scores_of(ready.statistic, ready.state, measured.values, used), used, measured.valid
+    )
+
+
+def tested(scores: Scores, used: Count, valid: Array) -> TestResult:
+    """`counted`, with the evidence of any parts."""
+    result, parts = counted(scores.values, scores.errors, used, valid), scores.parts
     if parts is None:
         return result
-    own = jnp.where(measured.valid, pvalues(parts.scores, parts.errors, used), jnp.nan)
+    own = jnp.where(valid, pvalues(parts.scores, parts.errors, used), jnp.nan)
     surprises = surprise(parts.scores, parts.errors, used)[:, 0]
     return result.updated(part_names=parts.names, part_pvalues=own, part_surprises=surprises)
 
