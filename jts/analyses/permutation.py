@@ -17,7 +17,7 @@ from jts.resampling.blocks import warn_of_series
 from jts.resampling.designs import Design, fit_design
 from jts.resampling.engine import Measured, relabelling
 from jts.resampling.jobs import run
-from jts.resampling.reductions import count, counted, scores_of
+from jts.resampling.reductions import count, counted, reverse, scores_of
 from jts.resampling.result import TestResult
 from jts.statistics.default.statistic import Omnibus
 from jts.statistics.function import StatisticLike, as_statistic
@@ -28,9 +28,8 @@ DEFAULT_STATISTIC = Omnibus()
 def _count_below(measured: Measured) -> TestResult:
     ready, used = measured.prepared, measured.used
     scores, errors, _ = scores_of(ready.statistic, ready.state, measured.values, used)
-    # The complement reverses the order of any integers, where a minus would wrap unsigned ones.
-    reversed_ = -scores if jnp.issubdtype(scores.dtype, jnp.floating) else ~scores
-    return count(measured).updated(pvalue=counted(reversed_, errors, used, measured.valid).pvalue)
+    below = counted(reverse(scores), errors, used, measured.valid)
+    return count(measured).updated(pvalue=below.pvalue)
 
 
 def _count_both_sides(measured: Measured) -> TestResult:

@@ -18,7 +18,7 @@ from jts.numerics.frozen import Frozen, is_traced
 from jts.resampling.blocks import Cut
 from jts.resampling.designs import Design, Paired, Taken
 from jts.resampling.labellings import Labellings
-from jts.resampling.sampler import Grouping, Sampler, _salt
+from jts.resampling.sampler import Grouping, Sampler, salt_of
 
 
 class _Many(Design):
@@ -106,7 +106,7 @@ class Dealer(Frozen):
         start = before[units.start]
         size = before[units.start + units.size] - start
         first = Bijections.of(sampler.key, jnp.zeros(1, jnp.int32), sampler.rounds)
-        seats = first.inverse(jnp.minimum(before[unit] - start, size - 1), size, _salt(units))
+        seats = first.inverse(jnp.minimum(before[unit] - start, size - 1), size, salt_of(units))
         dealt = active[members] & sampler.grouping.present
         sizes = jnp.zeros(k, jnp.int32).at[members].add(dealt.astype(jnp.int32))
         return cls(sampler, owners, seats, start, size, dealt, sizes)
@@ -114,7 +114,7 @@ class Dealer(Frozen):
     def deal(self, indices: Array) -> Array:
         """(rows, batch): the sample that each deal gives each row to."""
         bijections = Bijections.of(self.sampler.key, indices, self.sampler.rounds)
-        places = self.start + bijections.forward(self.seats, self.size, _salt(self.sampler.units))
+        places = self.start + bijections.forward(self.seats, self.size, salt_of(self.sampler.units))
         return self.owners.at[places].get(mode="clip", wrap_negative_indices=False)
 
     def against_rest(self, deals: Array, sample: Array) -> Labellings:

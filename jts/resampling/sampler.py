@@ -118,7 +118,7 @@ class Sampler(Frozen):
             arrange_units(keys["seats"], grouping),
         )
         first = Bijections.of(keys["labellings"], jnp.zeros(1, jnp.int32), rounds)
-        seats = first.inverse(units.slot, units.size, _salt(units))
+        seats = first.inverse(units.slot, units.size, salt_of(units))
         return cls(keys["labellings"], grouping.take(order, grouping.real), units, seats, rounds)
 
     @property
@@ -139,7 +139,7 @@ class Sampler(Frozen):
             swapped = (seeded_hash(pairs, seeds, scramble(~seeds)) >= HALF) & (indices != 0)
             return self.as_labellings(self.grouping.labels[:, None] ^ swapped)
         units, bijections = self.units, Bijections.of(self.key, indices, self.rounds)
-        by_row = (self.seats, units.size, units.quota, _salt(units))
+        by_row = (self.seats, units.size, units.quota, salt_of(units))
         if self.grouping.free:
             return self.as_labellings(bijections.below(*by_row))
         # Their many rounds make it worth skipping the padding.
@@ -189,6 +189,6 @@ class Sampler(Frozen):
         return Labellings(labels, n, chance, real=grouping.real)
 
 
-def _salt(units: Units) -> Array | None:
+def salt_of(units: Units) -> Array | None:
     """What gives each stratum bijections of its own."""
     return scramble(units.start.astype(jnp.uint32)) if jnp.ndim(units.start) else None

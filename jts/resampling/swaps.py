@@ -13,7 +13,7 @@ from jax.scipy.special import gammaln
 from jts.numerics.bijection import Bijections
 from jts.numerics.frozen import Frozen
 from jts.numerics.keys import keyed_hash, seeded_hash
-from jts.resampling.sampler import Sampler, _salt
+from jts.resampling.sampler import Sampler, salt_of
 
 
 class Swaps(Frozen):
@@ -33,10 +33,10 @@ class Swaps(Frozen):
         """Swaps that share of the pairs in each column of labels. Its uint32 draw says which."""
         units = self.sampler.units
         order = Bijections.of(self.key, number[None], self.sampler.rounds)
-        place = order.forward(units.slot, units.size, _salt(units))
+        place = order.forward(units.slot, units.size, salt_of(units))
         beside = jnp.minimum(place ^ 1, units.size - 1)  # the odd one out meets itself
         partner = self.leaders[
-            (units.start + order.inverse(beside, units.size, _salt(units)))[:, 0]
+            (units.start + order.inverse(beside, units.size, salt_of(units)))[:, 0]
         ]
         pair = (units.start + jnp.minimum(place, beside)).astype(jnp.uint32)
         turn = seeded_hash(pair, keyed_hash(self.key, ~number), jax.random.key_data(self.key)[0])
