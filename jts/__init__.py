@@ -3,7 +3,7 @@
 from importlib import import_module
 from types import ModuleType
 
-from jts import ntk, parts, problems, vae
+from jts import ntk, parts, problems, testing, vae
 from jts.analyses.explanation.explain import explain
 from jts.analyses.explanation.result import Explanation, Region
 from jts.analyses.k_sample import KSampleResult, k_sample_test
@@ -118,6 +118,7 @@ __all__ = [
     "significance",
     "soft_ddks",
     "static",
+    "testing",
     "vae",
     "vdks",
 ]

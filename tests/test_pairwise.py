@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from scipy import stats
 from support import KEY, compilations
 
 import jts
@@ -21,7 +22,7 @@ def test_holm_equals_its_definition():
 def test_pairwise_matches_single_calls_and_compiles_once():
     rng = np.random.default_rng(0)
     samples = [np.sort(rng.normal(shift, size=42)) for shift in (0, 0, 3, 6, 9, 12, 15, 18)]
-    with compilations() as compiled:
+    with compilations() as compiled, pytest.warns(UserWarning, match="only sorted"):
         result = jts.pairwise(KEY, samples, jts.MarginalKS())
     assert len(compiled) == 1
     assert (
@@ -86,3 +87,22 @@ def test_the_grouping_column_is_not_tested(group, sites):
     )
     np.testing.assert_array_equal(found.pvalue, expected.pvalue)
     assert found.labels == tuple(sites) and found.adjusted_pvalue.min() > 0.05
+
+
+@pytest.mark.slow
+def test_blocks_keep_chains_of_one_law_together():
+    steps = np.random.default_rng(0).normal(size=(4, 1030))
+    chains = [np.convolve(own, np.ones(31) / 31**0.5, "valid") for own in steps]
+    chains = [chains[0], chains[1], chains[2] + 5, chains[3][:300]]
+    table = jts.pairwise(KEY, chains, jts.MarginalKS(), design=jts.Blocks(60))
+    assert (
+        stats.ks_2samp(*chains[:2]).pvalue < 0.05 < table.pvalue[0, 1]
+        and table.adjusted_pvalue[0, 2] < 0.05
+    )
+    assert table.approximate and table.block_length == 60 and np.isnan(table.pvalue[3, 3])
+    halves = jts.permutation_test(
+        KEY, chains[0][:500], chains[0][500:], jts.MarginalKS(), design=jts.Blocks(60)
+    )
+    assert table.distance[0, 0] == halves.statistic
+    with pytest.raises(TypeError, match="design must be Blocks"):
+        jts.pairwise(KEY, chains, design=jts.Paired())

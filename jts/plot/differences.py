@@ -216,7 +216,7 @@ def pair(result: Explanation, names: Sequence[Any] | None = None, ax: Axes | Non
 
 
 def draw_pair(result: Explanation, names: Sequence[Any], axes: Sequence[Axes]) -> str:
-    """Each sample on its own axes, the first of which get the labels. Says what it left out."""
+    """Draws each sample on its own axes, and says what it left out."""
     positions = [_position(result, name) for name in names]
     both = [result.column(j) for j in positions]
     limits = [_limits(np.r_[column.x, column.y]) for column in both]
@@ -233,9 +233,9 @@ def draw_pair(result: Explanation, names: Sequence[Any], axes: Sequence[Axes]) -
         hidden += len(first) - len(points)
         points += rng.uniform(-0.3, 0.3, points.shape) * [c.levels is not None for c in both]
         ax.scatter(points[:, 0], points[:, 1], s=areas, color=colour, alpha=0.45, linewidths=0)
-    for axis, column in zip((axes[0].xaxis, axes[0].yaxis), both, strict=True):
-        axis.set_label_text(_name(column.name), **verbatim([column.name]))
-        _readable_ticks(axis, column)
+        for axis, column in zip((ax.xaxis, ax.yaxis), both, strict=True):
+            axis.set_label_text(_name(column.name), **verbatim([column.name]))
+            _readable_ticks(axis, column)
     return "".join(_left_out({"row": hidden}))
 
 

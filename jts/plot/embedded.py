@@ -41,7 +41,8 @@ def pair(result: Explanation, names: Any) -> bytes:
         left_out = differences.draw_pair(result, names, (left, right))
         foot = f"{left.get_xlabel()}\n{left_out}".strip()
         figure.supxlabel(foot, size="medium", **verbatim([foot]))
-        left.set_xlabel("")
+        left.set(xlabel="")
+        right.set(xlabel="", ylabel="")
         for ax, name, colour in zip((left, right), result.labels, differences.SIDES, strict=True):
             ax.set_title(within(name, SHORT), size="medium", color=colour, **verbatim([name]))
 
@@ -55,7 +56,8 @@ def all_columns(result: Explanation, row_shape: tuple[int, ...]) -> tuple[bytes,
         return picture, "each column's distance, in the order that they were given in"
 
     def draw(figure: Figure) -> None:
-        shifts = np.nan_to_num(result.shifts).reshape(*row_shape[:2], -1).mean(axis=2)
+        shifts = np.atleast_3d(np.nan_to_num(result.shifts).reshape(row_shape))
+        shifts = shifts.mean(axis=int(np.argmin(shifts.shape)))  # over the channels
         colours = LinearSegmentedColormap.from_list("sides", [MAIN, "white", ACCENT])
         ax = figure.subplots()
         image = ax.imshow(shifts, cmap=colours, norm=CenteredNorm(), aspect="auto")
