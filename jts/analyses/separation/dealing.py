@@ -22,10 +22,12 @@ class Deal(NamedTuple):
     weights: Array  # 0 on padding
 
 
-def deal(key: Array, rows: Array | None, grouping: Grouping, folds: int) -> Deal:
-    """Each fold gets the same share of each sample's units. Copies are sought among `rows`."""
+def deal(
+    key: Array, rows: Array, categories: tuple[int, ...], grouping: Grouping, folds: int
+) -> Deal:
+    """Each fold gets the same share of each sample's units."""
     grouping = jax.tree.map(jnp.asarray, grouping)
-    unit, strata = _units(rows, grouping, folds)
+    unit, strata = _units(rows, categories, grouping, folds)
     units = arrange_units(key, Grouping(grouping.labels[unit], strata, unit, real=grouping.real))
     in_y = units.slot >= units.quota
     turns = jnp.where(in_y, units.size - units.quota, units.quota)
@@ -34,7 +36,9 @@ def deal(key: Array, rows: Array | None, grouping: Grouping, folds: int) -> Deal
     return Deal(fold, unit, jnp.lexsort((unit, progress)), _weights(grouping, fold, folds))
 
 
-def _units(rows: Array | None, grouping: Grouping, folds: int) -> tuple[Array, Array | None]:
+def _units(
+    rows: Array, categories: tuple[int, ...], grouping: Grouping, folds: int
+) -> tuple[Array, Array | None]:
     """Each row's unit, and the strata within which to deal them."""
     row, count = jnp.arange(grouping.capacity, dtype=jnp.int32), grouping.count
     in_x = grouping.labels & grouping.present
@@ -42,11 +46,10 @@ def _units(rows: Array | None, grouping: Grouping, folds: int) -> tuple[Array, A
         return row % (count // 2), None
     if grouping.clusters is not None:
         return group_leaders(dense_ids(2 * grouping.clusters + in_x), count)[0], None
-    if rows is not None and grouping.strata is not None:
-        rows = jnp.column_stack([rows.reshape(len(rows), -1), grouping.strata.astype(rows.dtype)])
-    unit = row if rows is None else first_copies(rows, in_x.sum(), count)
+    unit = first_copies(rows, in_x.sum(), count, categories)
     if grouping.strata is None:
         return unit, None
+    unit = jnp.where(grouping.strata[unit] == grouping.strata, unit, row)
     first, size = group_leaders(grouping.strata, count)
     n = _sums(in_x.astype(jnp.int32), grouping.strata, len(row))
     large = jnp.minimum(n, size - n) >= LARGE_STRATUM * folds

@@ -26,6 +26,7 @@ class Separation(Noted):
             sample's rows that would have to change for the two to have one distribution.
         confidence: that of the interval, and of the bound.
         sizes, row_shape: how many rows were read from each sample, and the shape of one.
+        block_length: the rows in a block, with `Blocks`.
         notes: what a reader of the result should know, in plain words.
     """
 
@@ -37,6 +38,8 @@ class Separation(Noted):
     valid: Any = True
     sizes: tuple[Any, ...] = ()
     row_shape: tuple[int, ...] = static(default=())
+    names: tuple[str, ...] = static(default=("x", "y"))
+    block_length: Any = None
 
     @property
     def notes(self) -> tuple[str, ...]:
@@ -53,7 +56,7 @@ class Separation(Noted):
         sure = f"about {show(100 * np.unique(self.confidence).squeeze())}% confidence"
         return self._with_notes([
             "Separation by a classifier (0.5 is chance)",
-            f"  rows           {describe_rows(self.sizes, self.row_shape)}",
+            f"  rows           {describe_rows(self.sizes, self.row_shape, self.names)}",
             f"  AUC            {_show(self.auc)}, from {low} to {high} with {sure}",
             f"  accuracy       {_show(self.accuracy)}",
             f"  changed share  at least {_show(self.changed_share)}",

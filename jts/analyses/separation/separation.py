@@ -1,6 +1,6 @@
 """The cross-fitted classifier two-sample score (C2ST), as users call it."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
@@ -18,8 +18,9 @@ from jts.numerics.checks import check_count, check_number
 from jts.numerics.device import beside_the_data
 from jts.numerics.keys import check_key, split_key
 from jts.numerics.programs import compiled
-from jts.resampling.designs import Design
+from jts.resampling.designs import Design, fit_design
 from jts.resampling.plan import Plan, plan_test
+from jts.resampling.statistic import Layout, MassStatistic, Padding, Statistic
 from jts.statistics.neural.classifier import Classifier
 from jts.statistics.neural.examples import Examples
 
@@ -67,10 +68,11 @@ def separation(
     check_number("confidence", confidence, 0.5, 1)
     samples = read_samples({"x": x, "y": y})
     _check_sizes(samples, folds)
-    plan, _ = plan_test(check_key(key), samples, classifier, design)
-    # The levels of a lone category are all there is to learn, so equal rows are no copies there.
-    copies = len(samples[0].kinds) > 1 or not samples[0].categories
-    return _separate(plan, confidence, folds=int(folds), copies=copies).updated(
+    fitted = fit_design(design, samples)
+    plan, _ = plan_test(check_key(key), samples, _CrossFitted(classifier), fitted)
+    return _separate(plan, confidence, folds=int(folds)).updated(
+        names=tuple(sample.label for sample in samples),
+        block_length=fitted.block_length,
         sizes=tuple(np.array(len(sample), np.int32) for sample in samples),
         row_shape=samples[0].row_shape,
         remarks=notes_on(samples),
@@ -86,13 +88,28 @@ def _check_sizes(samples: list[Sample], folds: int) -> None:
         )
 
 
+class _CrossFitted(MassStatistic):
+    """Has the planner pool and pad the rows for a classifier, but hold none of them out."""
+
+    pads: ClassVar[Padding] = "always"
+    classifier: Classifier
+
+    @property
+    def reads(self) -> str:
+        return self.classifier.reads
+
+    def bind(self, layout: Layout) -> Statistic:
+        return self.updated(classifier=self.classifier.bind(layout))
+
+
 @compiled
-def _separate(plan: Plan, confidence: ArrayLike, *, folds: int, copies: bool) -> Separation:
-    keys, classifier = split_key(plan.key), plan.statistic
-    assert isinstance(classifier, Classifier)
-    rows, labels = jnp.asarray(plan.training_rows), jnp.asarray(plan.grouping.labels)
+def _separate(plan: Plan, confidence: ArrayLike, *, folds: int) -> Separation:
+    assert isinstance(plan.statistic, _CrossFitted)
+    keys, classifier = split_key(plan.key), plan.statistic.classifier
+    rows, labels = jnp.asarray(plan.rows), jnp.asarray(plan.grouping.labels)
+    rows = rows if plan.taken is None else rows[plan.taken]
     count, place = plan.grouping.count, jnp.arange(len(rows), dtype=jnp.int32)
-    dealt = deal(keys["hold out"], rows if copies else None, plan.grouping, folds)
+    dealt = deal(keys["hold out"], rows, classifier.categories, plan.grouping, folds)
     examples = Examples(rows, labels, dealt.weights, real=count)
 
     def score_fold(fold: Array, scores: Array) -> Array:

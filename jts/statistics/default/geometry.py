@@ -38,8 +38,14 @@ def embed_wide(key: Array, values: Array, pool: Pool) -> Geometry:
 
 
 def _components(values: Array, pool: Pool, kept: int) -> tuple[Array, Array]:
+    axes, variances = whitening_axes(values, pool, kept)
+    return matmul(values, axes), variances
+
+
+def whitening_axes(values: Array, pool: Pool, kept: int) -> tuple[Array, Array]:
+    """The map from centred rows to their leading components at variance 1; and their variances."""
     covariance = matmul(values.T * (pool.present / pool.count), values)
     variances, axes = eigenpairs(covariance)
     variances, axes = variances[::-1][:kept], axes[:, ::-1][:, :kept]
     variances = jnp.where(variances > 1e-4 * variances[0] + 1e-9, variances, 0)
-    return matmul(values, axes * inverse_root(variances)), variances
+    return axes * inverse_root(variances), variances

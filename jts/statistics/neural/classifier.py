@@ -49,9 +49,9 @@ class Classifier(MassTrained):
     """mean f(x) - mean f(y) on held-out rows, for a network f trained on the other rows.
 
     The loss is (mean_x (f - 1)^2 + mean_y (f + 1)^2) / 2, whose minimiser is (p - q) / (p + q).
-    The default scales its inputs and trains 16 small networks. Epoch, weight penalty and inputs
-    are chosen by cross-validation within the training rows. The cost is linear in rows and
-    columns, and a permutation costs one addition for each held-out row.
+    The default scales its inputs, and blends small networks with boosted trees and a few linear
+    models, by cross-validation within the training rows. The cost is linear in rows and columns,
+    and a permutation costs one addition for each held-out row.
 
     Args:
         network: a Flax module, or a pair `(init(key, rows), apply(params, rows))`, that gives one
@@ -60,7 +60,7 @@ class Classifier(MassTrained):
         optimiser: a function of the learning rate, such as `optax.sgd`, or a built optimiser.
         learning_rate: 0.05 by default, or 0.003 for your own network.
         penalties: the shares by which weight matrices may shrink at each step. Validation weighs
-            them. (0, 0.025) by default, or just 0 for your own network.
+            them. 0 by default, or (0, 0.025) for the built-in network without `experts`.
         epochs, batch_size: by default, enough for a few hundred steps of 128 rows or more.
         train_share: the share of each sample to spend on training and validation.
         members: networks to average, up to 4. Each validates on another quarter of the training
@@ -68,6 +68,8 @@ class Classifier(MassTrained):
         validate: if false, one network trains on all training rows and keeps its last epoch.
         standardise: whether to remove each column's offset and unit, and bound its tails.
         screen: whether the built-in network also tries the few inputs whose products differ most.
+        experts: whether to blend it with the trees and linear models. They need four members,
+            `validate` and `standardise`, and are left out otherwise.
 
     Cheng and Cloninger, "Classification Logit Two-Sample Testing by Neural Networks" (2022);
     Khurana, Cheng and Cloninger, arXiv 2407.04806.
@@ -94,7 +96,9 @@ class Classifier(MassTrained):
     validate: bool = static(default=True)
     standardise: bool = static(default=True)
     screen: bool = static(default=True)
+    experts: bool = static(default=True)
     pulls_apart: bool = derived(False, fixed=True)
+    categories: tuple[int, ...] = derived((), fixed=True)
 
     def __post_init__(self) -> None:
         check_choice("loss", self.loss, *LOSSES)
@@ -154,12 +158,13 @@ class Classifier(MassTrained):
         alpha: float = 0.05,
         design: Design | None = None,
     ) -> TrainingCurves:
-        """The test and the losses after every epoch of the run that a test with this key makes."""
+        """The test and the losses after every epoch. It is the run of a test with no `experts`."""
         check_between("alpha", alpha, 0, 1)
         samples = read_samples({"x": x, "y": y})
+        statistic = _EveryEpoch(self.updated(experts=False))
         reduce = jax.tree_util.Partial(curves_of, alpha)
         job = relabelling(
-            key, samples, _EveryEpoch(self), reduce, n_permutations=n_permutations, design=design
+            key, samples, statistic, reduce, n_permutations=n_permutations, design=design
         )
         split, columns = job.plan.split, job.plan.layout.columns
         assert split is not None
@@ -175,7 +180,8 @@ class Classifier(MassTrained):
         layout.require_rows(self, LEAST_ROWS)
         if self.network is None:
             layout.limit(self, "columns", MAX_COLUMNS, "a network of your own, or Energy()")
-        return self.updated(pulls_apart=layout.paired and self.standardise)
+        pulls_apart = layout.paired and self.standardise
+        return self.updated(pulls_apart=pulls_apart, categories=layout.categories)
 
     def training_rows(self, layout: Layout) -> tuple[int, int]:
         n, m = (min(max(round(self.train_share * k), 2), k - 1) for k in (layout.n, layout.m))
@@ -197,7 +203,9 @@ class Classifier(MassTrained):
     def _recipe(self, count: Count, capacity: int, columns: int) -> Recipe:
         built_in = self.network is None
         many = built_in and self.validate
-        rate, penalties = (RATE if built_in else OWN_NETWORK_RATE), (PENALTIES if many else 0.0)
+        experts = self.experts and many and self.standardise and self.members in (None, FOLDS)
+        rate = RATE if built_in else OWN_NETWORK_RATE
+        penalties = PENALTIES if many and not experts else 0.0
         batch_size = self.batch_size or min(max(128, capacity // 256), 1024)
         # Wide rows are fitted in fewer steps, each of which costs more.
         steps = STEPS * min(1, math.sqrt(FULL_STEPS_COLUMNS / columns) if built_in else 1)
@@ -217,6 +225,8 @@ class Classifier(MassTrained):
             validate=self.validate,
             standardise=self.standardise,
             screen=self.screen and many,
+            experts=experts,
+            categories=self.categories,
         )
 
 

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
+from jts.inputs.encoding import CATEGORY_WIDTH
 from jts.numerics.ranks import equal_row_ids
 from jts.numerics.tiles import Count, present
 
@@ -11,15 +12,19 @@ FEW = 8  # equal rows that count as copies in any pool with room for them
 LEAST_GROUPS = 10  # that the smaller sample must be able to hold
 
 
-def first_copies(rows: Array, n: Count, count: Count) -> Array:
+def first_copies(rows: Array, n: Count, count: Count, categories: tuple[int, ...]) -> Array:
     """For each row, the first that it is a copy of, or itself. `n` of the `count` rows are x.
 
     A row that is common is a value of a discrete law and no copy: a model has to learn of it.
+    So is every row, if a single category is all there is to learn from.
     """
+    row = jnp.arange(len(rows), dtype=jnp.int32)
+    if categories and rows[0].size == CATEGORY_WIDTH:
+        return row
     first, size = group_leaders(equal_row_ids(rows.reshape(len(rows), -1)), count)
     room = jnp.maximum(jnp.minimum(n, count - n) // LEAST_GROUPS, 2)
     most = jnp.minimum(jnp.maximum(FEW, jnp.sqrt(count) / 2), room)
-    return jnp.where(size <= most, first, jnp.arange(len(rows), dtype=jnp.int32))
+    return jnp.where(size <= most, first, row)
 
 
 def group_leaders(ids: Array, count: Count) -> tuple[Array, Array]:

@@ -4,7 +4,8 @@ A candidate is a weight penalty and a choice of inputs: all, or those that the s
 has up to four members, each of which leaves another quarter of the training rows out. Their scores
 on those rows give the candidate a z-score after every epoch, and it keeps its best epoch.
 
-The witness averages the candidates with weights exp((z^2 - cost) / 4) / spread. That is a tempered
+By default the candidates are then blended with the experts, which use the same folds. Without
+those, the witness averages them with weights exp((z^2 - cost) / 4) / spread. That is a tempered
 likelihood, which blends close candidates. The cost allows for the screen's having seen the
 validation rows, and dividing by the spread keeps an overconfident candidate from drowning the rest.
 """
@@ -23,7 +24,10 @@ from jts.numerics.frozen import Frozen, static
 from jts.numerics.products import matmul
 from jts.numerics.tiles import Count, map_tiles
 from jts.statistics.neural.adapter import Network, initialise, run
+from jts.statistics.neural.copies import first_copies
 from jts.statistics.neural.examples import Examples
+from jts.statistics.neural.experts.blend import promise
+from jts.statistics.neural.experts.panel import Panel, fit_panel
 from jts.statistics.neural.features import Bounded, Summaries
 from jts.statistics.neural.folds import Folds
 from jts.statistics.neural.networks import LOSSES, PRODUCT_NETWORK, one_score_each, with_columns
@@ -51,6 +55,8 @@ class Recipe(Frozen):
     validate: bool = static()
     standardise: bool = static()
     screen: bool = static()
+    experts: bool = static()
+    categories: tuple[int, ...] = static()
 
 
 class Ensemble(Frozen):
@@ -61,32 +67,44 @@ class Ensemble(Frozen):
     gates: Array | None  # (candidates, inputs)
     weights: Array  # (candidates,); NaN if training diverged
     network: Network = static()
+    panel: Panel | None = None  # it reads the output of the first stage
+    squashed: bool = static(default=False)  # whether to turn log(p / q) into (p - q) / (p + q)
 
     def __call__(self, rows: Array, count: Count | None = None) -> Array:
-        def tile(inputs: Array) -> Array:
-            for stage in self.stages:
-                inputs = stage(inputs)
-            candidate = partial(_member_scores, self.network, inputs)
-            return matmul(self.weights, _each(candidate)(self.gates, self.models).mean(axis=1))
+        def tile(rows: Array) -> Array:
+            scores = matmul(self.weights, self.member_scores(rows).mean(axis=1))
+            if self.panel is not None:
+                scores += self.panel(self.stages[0](rows))
+            return jnp.tanh(scores / 2) if self.squashed else scores
 
-        networks = math.prod(jax.tree.leaves(self.models)[0].shape[:2])
-        return in_row_tiles(tile, rows, count, networks)
+        return in_row_tiles(tile, rows, count, self.networks)
+
+    @property
+    def networks(self) -> int:
+        return math.prod(jax.tree.leaves(self.models)[0].shape[:2])
+
+    def member_scores(self, inputs: Array) -> Array:
+        """(candidates, members, rows)."""
+        for stage in self.stages:
+            inputs = stage(inputs)
+        return _each(partial(_member_scores, self.network, inputs))(self.gates, self.models)
 
 
 def fit_ensemble(
     key: Array, recipe: Recipe, examples: Examples, every_epoch: bool = False
 ) -> Ensemble:
     """Trains on labelled rows. With `every_epoch`, models and weights get an axis of epochs."""
-    summary_key, start_key, order_key = jax.random.split(key, 3)
+    summary_key, start_key, order_key, panel_key = jax.random.split(key, 4)
     rows, stages = examples.rows, list[Any]()
     if recipe.standardise:
         stages.append(Bounded.fit(rows, examples.count))
         rows = stages[-1](rows)
+    standardised = examples.updated(rows=rows)
     if recipe.screen:
         stages.append(Summaries.fit(summary_key, rows, examples.count))
         rows = stages[-1](rows)
 
-    folds = Folds.of(examples, recipe.members) if recipe.validate else None
+    folds = _folds(recipe, examples) if recipe.validate else None
     penalties, gates, costs = _candidates(recipe, rows, examples)
     start = partial(initialise, recipe.network, inputs=with_columns(rows[:1]))
     starts = _each(start)(jax.random.split(start_key, recipe.members))
@@ -94,16 +112,36 @@ def fit_ensemble(
     fits, models = _each(fit_one)(penalties, gates)
 
     weights = jnp.ones(1, fits.losses.dtype)
-    if folds is not None:
+    if folds is not None and not recipe.experts:
         z, spread = _each(_judge(recipe.network, rows, examples, folds))(gates, models)
-        weights = jax.nn.softmax((jnp.maximum(z, 0) ** 2 - costs) / 4 - jnp.log(spread))
+        weights = jax.nn.softmax(promise(z, costs) - jnp.log(spread))
     sound = (fits.losses < RUNAWAY_LOSS).all(axis=0)
     if every_epoch:
         models = jax.tree.map(lambda leaf: leaf.swapaxes(0, 1), fits.observed)
     else:
         sound = sound[recipe.epochs - 1] & ~fits.diverged.any()
-    weights = jnp.where(sound[..., None], weights, jnp.nan)
-    return Ensemble(tuple(stages), models, gates, weights, recipe.network)
+    ensemble = Ensemble(tuple(stages), models, gates, weights, recipe.network)
+    if folds is not None and recipe.experts:
+        networks = partial(_scores_of, ensemble.updated(stages=ensemble.stages[1:]))
+        given = (standardised, folds.own, recipe.categories, networks, costs)
+        panel, weights = fit_panel(panel_key, *given)
+        ensemble = ensemble.updated(panel=panel, squashed=recipe.loss == "squared")
+    return ensemble.updated(weights=jnp.where(sound[..., None], weights, jnp.nan))
+
+
+def _folds(recipe: Recipe, examples: Examples) -> Folds:
+    if not recipe.experts:  # small networks cannot learn rows by heart
+        return Folds.of(examples, recipe.members)
+    n = (examples.labels & examples.present).sum()
+    copies = first_copies(examples.rows, n, examples.count, recipe.categories)
+    return Folds.of(examples, recipe.members, copies)
+
+
+def _scores_of(ensemble: Ensemble, examples: Examples) -> Array:
+    def tile(inputs: Array) -> Array:
+        return ensemble.member_scores(inputs).T
+
+    return in_row_tiles(tile, examples.rows, examples.count, ensemble.networks).T
 
 
 def epoch_scores(history: Ensemble, epochs: Count, rows: Array, count: Count) -> Array:
@@ -147,7 +185,7 @@ def _fit_candidate(
     gates: Array | None,
 ) -> tuple[Fit, Any]:
     """Trains all members in step, on shared batches in which each ignores its own fold."""
-    signs = jnp.where(examples.labels[:, None], 1, -1).astype(inputs.dtype)
+    signs = jnp.where(examples.masses[:, None] > 0, 1, -1).astype(inputs.dtype)
     used = None if folds is None else folds.training_shares(examples).astype(inputs.dtype)
 
     def loss(params: Any, state: Any, batch: Any, weights: Array, key: Array) -> Any:

@@ -13,13 +13,14 @@ class Examples(Padded):
 
     rows: Array  # the padding repeats real rows
     labels: Array  # true for x
-    weights: Array  # not negative, and 0 on padding. Only their ratios within a sample matter
+    weights: Array  # 0 on padding. Only their ratios within a sample matter
 
     @classmethod
     def of(cls, rows: Array, observed: Labellings) -> "Examples":
         # Whole clusters can leave a sample with no rows, and so the padding with no mass.
         masses = jnp.where(observed.present, observed.masses(rows.dtype)[:, 0], 0)
-        return cls(rows, observed.labels[:, 0], jnp.abs(masses), real=observed.real)
+        labels = observed.labels[:, 0]
+        return cls(rows, labels, jnp.where(labels, masses, -masses), real=observed.real)
 
     @property
     def capacity(self) -> int:
@@ -27,14 +28,22 @@ class Examples(Padded):
 
     @property
     def masses(self) -> Array:
-        """The weights, summing to 1 over x and to -1 over y."""
-        of_x, of_y = (
-            jnp.where(side, self.weights, 0).sum() for side in (self.labels, ~self.labels)
-        )
-        masses = self.weights / jnp.where(self.labels, of_x, -of_y)
-        return jnp.where(self.weights == 0, 0, masses).astype(self.rows.dtype)
+        """Those above 0 sum to 1 and the others to -1.
+
+        A row of negative weight counts for the other sample, which keeps every loss bounded.
+        """
+        masses = balanced(jnp.where(self.labels, self.weights, -self.weights), self.labels)
+        return balanced(masses, masses > 0).astype(self.rows.dtype)
 
     def take(self, rows: Array, count: Count) -> "Examples":
         """These rows, of which the first `count` are real."""
         taken = Examples(self.rows[rows], self.labels[rows], self.weights[rows], real=count)
         return taken.updated(weights=taken.weights * taken.present)
+
+
+def balanced(masses: Array, side: Array) -> Array:
+    """(..., rows) masses, scaled to a total of size 1 on the rows of one side and on the others."""
+    side = jnp.broadcast_to(side, masses.shape)
+    ours, theirs = (jnp.where(own, masses, 0).sum(-1, keepdims=True) for own in (side, ~side))
+    total = jnp.abs(jnp.where(side, ours, theirs))
+    return masses / jnp.where(total == 0, 1, total)

@@ -16,20 +16,28 @@ class Folds(Frozen):
 
     rows: Array  # (members, size) indices. After `count` of them, each fold repeats its own
     count: Count
+    own: Array  # (members, capacity) flags of the rows that each member must not train on
 
     @classmethod
-    def of(cls, examples: Examples, members: int) -> "Folds":
+    def of(cls, examples: Examples, members: int, copies: Array | None = None) -> "Folds":
         """Each has the same share of x.
 
-        A fold takes a run of each sample's rows, which keeps pairs and clusters together.
+        A fold takes a run of each sample's rows, which keeps pairs and clusters together. A row
+        joins the one that `copies` names.
         """
         labels, n = examples.labels, (examples.labels & examples.present).sum()
         seen = jnp.where(labels, jnp.cumsum(labels), jnp.cumsum(~labels))
         progress = (seen - 0.5) / jnp.where(labels, n, examples.count - n)
+        progress = progress if copies is None else progress[copies]
         order = jnp.argsort(jnp.where(examples.present, progress, jnp.inf))
         quarter = jnp.maximum(examples.count // FOLDS, 1)
         places, count = thin(jnp.arange(examples.capacity // FOLDS) % quarter, quarter, FOLD_ROWS)
-        return cls(order[jnp.arange(members)[:, None] * quarter + places], count)
+        member, place = jnp.arange(members)[:, None], jnp.arange(examples.capacity)
+        rows = order[member * quarter + places[None]]
+        if members == FOLDS:  # each row is trained on by three, so they can spare whole quarters
+            return cls(rows, count, place.at[order].set(place // quarter)[None] == member)
+        own = jnp.zeros((members, examples.capacity), bool)
+        return cls(rows, count, own.at[member, rows].set(True))
 
     @property
     def present(self) -> Array:
@@ -37,6 +45,4 @@ class Folds(Frozen):
 
     def training_shares(self, examples: Examples) -> Array:
         """(capacity, members) factors on the rows' weights: 0 on a member's own fold."""
-        members = len(self.rows)
-        shares = jnp.full((examples.capacity, members), 1 / (1 - self.count / examples.count))
-        return shares.at[self.rows, jnp.arange(members)[:, None]].set(0)
+        return ~self.own.T / (1 - self.own[0].sum() / examples.count)

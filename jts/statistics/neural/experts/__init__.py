@@ -1,0 +1,1 @@
+"""Quick learners that the default classifier blends with its networks."""

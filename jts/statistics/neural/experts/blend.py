@@ -1,0 +1,66 @@
+"""Weighs learners by their scores on rows that they did not see (Wolpert's stacking).
+
+The weights are those of a logistic regression that keeps them from being negative. Each must earn
+one standard error before it counts. Where none does, the most promising learner keeps a little
+weight, since a test needs only the order of the scores.
+"""
+
+import jax
+import jax.numpy as jnp
+from jax import Array, lax
+
+from jts.numerics.products import matmul
+
+TOLL = 1.0  # in standard errors
+KEPT = 0.3  # of the weight that its z-score suggests
+PRIOR_ROWS = 6  # keeps the log-odds finite where the samples do not overlap
+NEWTON_STEPS, INNER_STEPS = 8, 60
+
+
+def promise(z: Array, costs: Array | float) -> Array:
+    """A tempered log likelihood. The cost is the part of z^2 that comes from having chosen."""
+    return (jnp.maximum(z, 0) ** 2 - costs) / 4
+
+
+def blend(scores: Array, signs: Array, weights: Array, costs: Array) -> tuple[Array, Array]:
+    """The factors on (learners, rows) scores, and the offset, that give log(p / q).
+
+    The rows' weights are in plain rows, equal in all over x and y. Some may be negative.
+    """
+    sizes = jnp.abs(weights)
+    total = jnp.maximum(sizes.sum(), 1)
+    mean = matmul(scores, sizes / total)
+    centred = scores - mean[:, None]
+    variance = matmul(centred**2, sizes / total)
+    scale = jnp.where(variance > 1e-8 * mean**2 + 1e-20, lax.rsqrt(variance), 0)
+    features = centred * scale[:, None]
+
+    z = jnp.maximum(matmul(features, signs * weights) / total**0.5, 0)
+    earned = jnp.sqrt(jnp.maximum(z**2 - costs, 0))
+    tolls = jnp.pad((TOLL + z - earned) * total**0.5 / 2, (0, 1))
+    kept = KEPT * jax.nn.softmax(promise(z, costs)) * 2 * jnp.minimum(earned.max() + 0.1, 5)
+    start = jnp.pad(kept / total**0.5, (0, 1))
+    least = start.at[-1].set(-jnp.inf)
+    features = jnp.pad(features, ((0, 1), (0, 0)), constant_values=1)
+
+    def newton(_: int, factors: Array) -> Array:
+        wrong = jax.nn.sigmoid(-signs * matmul(factors, features))
+        slope = matmul(features, weights * signs * wrong) - tolls - PRIOR_ROWS * factors
+        curvature = matmul(features * (sizes * wrong * (1 - wrong))[None], features.T)
+        curvature += PRIOR_ROWS * jnp.eye(len(factors), dtype=factors.dtype)
+        return factors + _bounded_step(slope, curvature, least - factors)
+
+    factors = lax.fori_loop(0, NEWTON_STEPS, newton, start)
+    return factors[:-1] * scale, factors[-1] - matmul(factors[:-1] * scale, mean)
+
+
+def _bounded_step(slope: Array, curvature: Array, least: Array) -> Array:
+    """Maximises slope' s - s' curvature s / 2 over s >= least, by projected steps with momentum."""
+    stiffness = jnp.abs(curvature).sum(axis=1)
+
+    def climb(k: Array, state: tuple[Array, Array]) -> tuple[Array, Array]:
+        step, ahead = state
+        new = jnp.maximum(ahead + (slope - matmul(curvature, ahead)) / stiffness, least)
+        return new, new + (k / (k + 3)).astype(new.dtype) * (new - step)
+
+    return lax.fori_loop(0, INNER_STEPS, climb, (jnp.zeros_like(slope),) * 2)[0]
