@@ -30,6 +30,7 @@ from jts.statistics.neural.screen import relevance
 N, M = 15, 135  # just above a capacity, so that most of the pool is padding
 LEVEL_TRIALS, LEVEL_CASES = 200, 6
 BRIEF = jts.Classifier(epochs=12, learning_rate=0.05)
+NETWORKS = replace(BRIEF, experts=False)  # what is learnt has no bearing on the level
 LINEAR = (lambda key, rows: jnp.zeros(rows.shape[1], rows.dtype), lambda slope, rows: rows @ slope)
 
 
@@ -37,7 +38,7 @@ def run(key, x, y, classifier=BRIEF, design=None):
     return jts.permutation_test(key, x, y, classifier, n_permutations=39, design=design)
 
 
-def null_pvalues(draw, n, m, classifier=BRIEF, design=None):
+def null_pvalues(draw, n, m, classifier=NETWORKS, design=None):
     rng, keys = np.random.default_rng(0), jax.random.split(KEY, LEVEL_TRIALS)
     pools = (np.float32(draw(rng, (n + m, 3))) for _ in keys)
     tests = zip(keys, pools, strict=True)
@@ -143,7 +144,7 @@ def test_level_with_clusters_of_unequal_sizes():
 def test_strata_hold_the_level_and_hide_neither_direction():
     def pvalue(shift, seed):
         x, y, design = confounded_sites(190, shift, 3, seed)
-        return run(jax.random.key(seed), x, y, design=design).pvalue
+        return run(jax.random.key(seed), x, y, NETWORKS, design).pvalue
 
     assert holds_level(np.array([pvalue(0, seed) for seed in range(LEVEL_TRIALS)]), LEVEL_CASES)
     for shift in (0.5, -0.5):  # the best linear test has z = 4.3 on the held-out rows
@@ -153,7 +154,7 @@ def test_strata_hold_the_level_and_hide_neither_direction():
 def test_close_pairs_hold_the_level_and_show_a_tiny_shift():
     def pvalue(shift, seed):
         pairs = close_pairs(190, shift, 3, seed)
-        return run(jax.random.key(seed), *pairs, design=jts.Paired()).pvalue
+        return run(jax.random.key(seed), *pairs, NETWORKS, jts.Paired()).pvalue
 
     assert holds_level(np.array([pvalue(0, seed) for seed in range(LEVEL_TRIALS)]), LEVEL_CASES)
     assert sum(pvalue(0.4, seed) <= 0.05 for seed in range(20)) >= 14  # at best, z = 6
@@ -188,8 +189,9 @@ def test_no_member_trains_on_its_fold_and_no_fold_holds_padding():
 
 def test_default_finds_a_three_way_interaction(optimised):
     # The power is near 0.85. One plain network has 0.2, and would pass once in a million runs.
-    study = partial(jts.power, problem=jts.problems.HDGM(d=10), n=1000, n_trials=30)
-    assert jax.jit(study)(KEY, statistic=jts.Classifier()).power > 0.65
+    problem, trials = jts.problems.HDGM(d=10), jax.random.split(KEY, (30, 2))
+    results = [run(key, *problem(data, 1000), jts.Classifier()) for data, key in trials]
+    assert np.mean([result.pvalue <= 0.05 for result in results]) > 0.65
 
 
 def test_units_and_offsets_change_nothing():

@@ -16,6 +16,7 @@ from jts.inputs.samples import Sample, SampleLike, read_samples
 from jts.numerics.brief import brief
 from jts.numerics.checks import check_count, check_number
 from jts.numerics.device import beside_the_data
+from jts.numerics.frozen import Frozen, static
 from jts.numerics.keys import check_key, split_key
 from jts.numerics.programs import compiled
 from jts.resampling.designs import Design, fit_design
@@ -26,6 +27,7 @@ from jts.statistics.neural.examples import Examples
 
 DEFAULT_CLASSIFIER = Classifier()
 LEAST_ROWS, MOST_FOLDS = 5, 20
+SHORT_RUN_VALUES = 2**21
 
 
 @beside_the_data
@@ -70,7 +72,7 @@ def separation(
     _check_sizes(samples, folds)
     fitted = fit_design(design, samples)
     plan, _ = plan_test(check_key(key), samples, _CrossFitted(classifier), fitted)
-    return _separate(plan, confidence, folds=int(folds)).updated(
+    return _separate(_Task(plan, confidence, int(folds))).updated(
         names=tuple(sample.label for sample in samples),
         block_length=fitted.block_length,
         sizes=tuple(np.array(len(sample), np.int32) for sample in samples),
@@ -102,8 +104,19 @@ class _CrossFitted(MassStatistic):
         return self.updated(classifier=self.classifier.bind(layout))
 
 
+class _Task(Frozen):
+    plan: Plan
+    confidence: ArrayLike
+    folds: int = static()
+
+    @property
+    def short_run(self) -> bool:
+        return self.plan.rows.size <= SHORT_RUN_VALUES
+
+
 @compiled
-def _separate(plan: Plan, confidence: ArrayLike, *, folds: int) -> Separation:
+def _separate(task: _Task) -> Separation:
+    plan, folds = task.plan, task.folds
     assert isinstance(plan.statistic, _CrossFitted)
     keys, classifier = split_key(plan.key), plan.statistic.classifier
     rows, labels = jnp.asarray(plan.rows), jnp.asarray(plan.grouping.labels)
@@ -125,7 +138,7 @@ def _separate(plan: Plan, confidence: ArrayLike, *, folds: int) -> Separation:
         return scores.at[jnp.where(place < size, own, len(rows))].set(found, mode="drop")
 
     scores = lax.fori_loop(0, folds, score_fold, jnp.zeros(len(rows), rows.dtype))
-    confidence = jnp.asarray(confidence, float).reshape(())
+    confidence = jnp.asarray(task.confidence, float).reshape(())
     sound = plan.valid & ~jnp.isnan(scores).any()
     estimates = estimate(scores, labels, dealt, folds, confidence)
     fields: Any = {name: jnp.where(sound, e, jnp.nan) for name, e in estimates._asdict().items()}
