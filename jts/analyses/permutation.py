@@ -10,6 +10,7 @@ from jax.sharding import Mesh
 
 from jts.inputs.notes import notes_on
 from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.inputs.weights import WeightsLike, effective_rows, weigh
 from jts.numerics.checks import check_choice
 from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import is_traced
@@ -49,6 +50,8 @@ def permutation_test(
     *,
     n_permutations: int = 999,
     design: Design | None = None,
+    x_weights: WeightsLike = None,
+    y_weights: WeightsLike = None,
     alternative: Literal["greater", "less", "two-sided"] = "greater",
     batch_size: int | None = None,
     mesh: Mesh | None = None,
@@ -65,6 +68,8 @@ def permutation_test(
         statistic: a statistic, or any JAX function of (x, y) that grows as they move apart.
         n_permutations: how many random labellings to compare with.
         design: `Paired()`, `Strata(...)`, `Clusters(...)` or `Blocks()`, for dependent rows.
+        x_weights, y_weights: event weights, which may be negative. The null is then that the
+            weighted samples have one law, and the p-value is approximate unless they are equal.
         alternative: for a signed function, whether large values are extreme, small ones, or both.
             As in SciPy, the two-sided p-value is twice the smaller of the other two.
         batch_size: the most labellings to evaluate at once. It changes no labelling.
@@ -81,8 +86,8 @@ def permutation_test(
       permutations  999
     """
     check_choice("alternative", alternative, *COUNTS)
-    samples, statistic = read_samples({"x": x, "y": y}), as_statistic(statistic)
-    fitted = fit_design(design, samples)
+    samples = weigh(read_samples({"x": x, "y": y}), x_weights, y_weights)
+    statistic, fitted = as_statistic(statistic), fit_design(design, samples)
     job = relabelling(
         key, samples, statistic, COUNTS[alternative],
         n_permutations=n_permutations, design=fitted,
@@ -100,13 +105,15 @@ def described(
 ) -> TestResult:
     """Adds what was read, which is kept out of the compiled program."""
     sizes = tuple(np.array(len(sample), np.int32) for sample in samples)
-    design = design or Design()
+    design, weighted = design or Design(), samples[0].weights is not None
+    if weighted:
+        fields["effective_sizes"] = tuple(effective_rows(sample.weights) for sample in samples)
     return result.updated(
         sizes=sizes,
         names=tuple(sample.label for sample in samples),
         row_shape=samples[0].row_shape,
         remarks=notes_on(samples) + design.notes,
-        approximate=design.approximate,
+        approximate=design.approximate or weighted,
         block_length=design.block_length,
         **fields,
     )

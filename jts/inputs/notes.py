@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from jts.inputs.sample import Sample
+from jts.inputs.weights import effective_rows
 from jts.numerics.brief import brief_name, brief_names
 from jts.numerics.frozen import is_traced
 
@@ -18,7 +19,7 @@ MOST_CHAINS, LEAST_DRAWS = 16, 100
 def notes_on(samples: list[Sample]) -> tuple[str, ...]:
     """Plain sentences on how the samples were read, and on what looks like a slip."""
     notes = [remark for sample in samples for remark in sample.remarks]
-    notes += _chains(samples)
+    notes += [*_chains(samples), *_weights(samples)]
     if not is_traced([sample.blocks for sample in samples]):
         notes += [*_empty_columns(samples), *_spellings(samples[0]), *_ids(samples)]
     return tuple(dict.fromkeys(notes))
@@ -41,6 +42,15 @@ def _chains(samples: list[Sample]) -> Iterator[str]:
                 "join the first two, so that each draw is a row."
             )
             return
+
+
+def _weights(samples: list[Sample]) -> Iterator[str]:
+    weights = [sample.weights for sample in samples]
+    if is_traced(weights):
+        yield "Unless the weights are equal, the p-value is approximate."
+    elif weights[0] is not None:
+        rows = " and ".join(f"{effective_rows(s.weights):,.0f} in {s.label}" for s in samples)
+        yield f"With weights, the p-value is approximate. The effective rows are {rows}."
 
 
 def _empty_columns(samples: list[Sample]) -> Iterator[str]:

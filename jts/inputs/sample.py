@@ -60,6 +60,7 @@ class Sample:
     names: tuple[Any, ...] | None = None
     kinds: tuple[Kind, ...] = ()  # one for each table column
     gaps: np.ndarray | None = None  # (rows, table columns) bool, if there are any
+    weights: Any = field(default=None, compare=False)  # (rows,), which sum to 1, if any are unequal
     index: Any = field(default=None, compare=False)  # a pandas index
     label: str = field(default="the sample", compare=False)  # the argument's name
     remarks: tuple[str, ...] = field(default=(), compare=False)  # on how it was matched
@@ -108,6 +109,7 @@ class Sample:
             self,
             blocks=tuple(block[rows] for block in self.blocks),
             gaps=None if self.gaps is None else self.gaps[rows],
+            weights=None if self.weights is None else self.weights[rows] / self.weights[rows].sum(),
             index=None,
         )
 

@@ -72,7 +72,9 @@ def add_by_place(values: Array, places: Array, length: int, count: Count | None 
 
 
 def as_addends(flags: Array) -> Array:
-    """(N, batch) flags in the type that `count_few_places` takes."""
+    """(N, batch) flags in the type that `count_few_places` takes. Floats stay as they are."""
+    if flags.dtype != bool:
+        return flags
     return flags.astype(jnp.int8 if on_accelerator() else count_type(len(flags)))
 
 
@@ -80,7 +82,9 @@ def count_few_places(addends: Array, places: Array, length: int) -> Array:
     """`add_by_place` for a few dozen places: a scatter on a CPU, and else an exact int8 product."""
     if not on_accelerator():
         return add_by_place(addends, places, length)
-    one_hot = (places == jnp.arange(length)[:, None]).astype(jnp.int8)
+    one_hot = (places[None] == jnp.arange(length)[:, None]).astype(addends.dtype)
+    if addends.dtype != jnp.int8:
+        return matmul(one_hot, addends)
     return jnp.matmul(
         one_hot, addends, precision=lax.Precision.DEFAULT, preferred_element_type=jnp.int32
     )

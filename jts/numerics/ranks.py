@@ -83,6 +83,11 @@ def tie_sizes(ranks: Array, count: Count) -> Array:
     return map_columns(of_columns, ranks)
 
 
+def normal_scores(uniform: Array) -> Array:
+    """Tukey's lambda approximation to the normal quantile, which is far cheaper to compile."""
+    return 4.91 * (uniform**0.14 - (1 - uniform) ** 0.14)
+
+
 def equal_row_ids(rows: Array) -> Array:
     """Numbers (N, d) rows from 0 so that equal ones share a number: O(Nd + N log N).
 

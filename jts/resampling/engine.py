@@ -11,6 +11,7 @@ from jax import Array
 from jax.sharding import Mesh
 
 from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.inputs.weights import WeightsLike, weigh
 from jts.numerics.checks import check_count
 from jts.numerics.device import beside_the_data, memory_budget
 from jts.numerics.frozen import Frozen, static
@@ -19,6 +20,7 @@ from jts.numerics.memory import batch_size, count_numbers, working_bytes
 from jts.numerics.programs import compiled
 from jts.numerics.ranks import column_ranks
 from jts.numerics.tiles import Count
+from jts.resampling.counterparts import counterparts
 from jts.resampling.designs import MAX_PERMUTATIONS, Design
 from jts.resampling.hold_out import hold_out
 from jts.resampling.jobs import Job, Schedule
@@ -28,6 +30,7 @@ from jts.resampling.plan import Plan, plan_test
 from jts.resampling.pool import Pool
 from jts.resampling.sampler import Grouping, Sampler, shuffled_rows
 from jts.resampling.statistic import Statistic, bind, learn, measure, set_up
+from jts.resampling.weights import Weights, observed_masses
 
 MAX_KEPT_NUMBERS = 2**28  # over all labellings
 LEAST_SLOTS = 1024  # for enumerated splits, so that one program serves any number up to this
@@ -48,29 +51,41 @@ class Prepared(Frozen):
 def prepare(plan: Plan, shuffle: bool = True) -> Prepared:
     """Trains if need be, shuffles the rows that are tested, and sets the statistic up on them."""
     keys = split_key(plan.key)
-    statistic, rows, grouping = plan.statistic, plan.rows, plan.grouping
+    statistic, rows, grouping, weights = plan.statistic, plan.rows, plan.grouping, plan.weights
     if plan.split is not None:
-        statistic, rows, grouping = _train(keys, plan)
+        statistic, rows, grouping, weights = _train(keys, plan)
     elif plan.taken is not None:
         rows = _subset(plan, rows, plan.reads, _in_place(grouping), grouping.count)
     order = shuffled_rows(keys["shuffle"], grouping) if shuffle else _in_place(grouping)
-    sampler = Sampler.of(keys, grouping, order, plan.rounds)
+    sampler = _weighted(Sampler.of(keys, grouping, order, plan.rounds), _take(weights, order))
     pilot = None if grouping.free else sampler.draw(-1 - jnp.arange(PILOT_LABELLINGS))
-    pool = Pool(_take(rows, order), sampler.strata, pilot, real=grouping.real)
+    pool = Pool(_take(rows, order), sampler.strata, pilot, sampler.weights, real=grouping.real)
     if plan.split is None and plan.taken is not None:
         order = jnp.asarray(plan.taken)[order]
     return Prepared(statistic, set_up(statistic, keys["prepare"], pool), sampler, order)
 
 
-def _train(keys: dict[str, Array], plan: Plan) -> tuple[Statistic, Any, Grouping]:
+def _train(keys: dict[str, Array], plan: Plan) -> tuple[Statistic, Any, Grouping, Any]:
     assert plan.split is not None
     spent, kept = hold_out(keys["hold out"], plan.grouping, plan.split)
     sampler = Sampler.of(keys, spent.grouping, _in_place(spent.grouping), plan.rounds)
+    sampler = _weighted(sampler, plan.weights and (plan.weights[0][spent.rows], None))
     rows = _subset(plan, plan.training_rows, plan.statistic.reads, spent.rows, spent.grouping.count)
-    pool = Pool(rows, sampler.strata, real=spent.grouping.real)
+    pool = Pool(rows, sampler.strata, weights=sampler.weights, real=spent.grouping.real)
     tested = bind(learn(plan.statistic, keys["train"], pool, sampler.observed()), plan.layout)
     rows = _subset(plan, plan.rows, plan.reads, kept.rows, kept.grouping.count)
-    return tested, rows, kept.grouping
+    weights = _subset(plan, plan.weights, ("values", "ranks"), kept.rows, kept.grouping.count)
+    return tested, rows, kept.grouping, weights
+
+
+def _weighted(sampler: Sampler, given: tuple[Array, Array | None] | None) -> Sampler:
+    """From the rows' weights and ranks. Without ranks, it is good for the observed labels only."""
+    if given is None:
+        return sampler
+    (weights, ranks), grouping = given, sampler.grouping
+    masses = observed_masses(weights, grouping.labels, grouping.present)
+    others = jnp.abs(masses) if ranks is None else counterparts(ranks, masses, grouping.count)
+    return sampler.updated(weights=Weights.of(masses, grouping.labels, others))
 
 
 def _subset(plan: Plan, views: Any, reads: Any, rows: Array, count: Count) -> Any:
@@ -185,11 +200,18 @@ def _check_values(statistic: Statistic, values: Any, labellings: Labellings, tot
 
 
 @beside_the_data
-def value_of(statistic: Statistic, x: SampleLike, y: SampleLike, key: Array | None) -> Any:
+def value_of(
+    statistic: Statistic,
+    x: SampleLike,
+    y: SampleLike,
+    key: Array | None,
+    x_weights: WeightsLike = None,
+    y_weights: WeightsLike = None,
+) -> Any:
     """The statistic on the observed labelling alone."""
     key = None if key is None else check_key(key)
-    plan, _ = plan_test(key, read_samples({"x": x, "y": y}), statistic)
-    return observed_value(plan)
+    samples = weigh(read_samples({"x": x, "y": y}), x_weights, y_weights)
+    return observed_value(plan_test(key, samples, statistic)[0])
 
 
 @compiled

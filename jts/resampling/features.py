@@ -10,6 +10,7 @@ import numpy as np
 from jax import Array, lax
 
 from jts.numerics.memory import SHARING_TILES
+from jts.numerics.products import matmul
 from jts.numerics.scaling import MEDIAN_ROWS, Scaler, middle, power_of_two, spaced
 from jts.numerics.tiles import sum_over_rows
 from jts.resampling.labellings import Labellings, Masses
@@ -129,7 +130,7 @@ def feature_gaps(features: Callable[[Any], Any], pool: Pool, labellings: Labelli
     batch = labellings.batch
     if pool.pilot is not None:
         labellings = labellings.beside(pool.pilot)
-    sizes = labellings.sizes(dtype)
+    sizes, total = labellings.sizes(dtype), jnp.asarray(pool.count, dtype)
 
     def as_matrix(rows: Any) -> Array:
         built = jax.tree.leaves(features(rows))
@@ -137,15 +138,24 @@ def feature_gaps(features: Callable[[Any], Any], pool: Pool, labellings: Labelli
 
     def sums(rows: Any, masses: Masses) -> tuple[Array, ...]:
         matrix = jnp.where(masses.signs[:, :1] != 0, as_matrix(rows), 0).T
-        return masses.product(matrix, sizes), *((matrix**k).sum(1, keepdims=True) for k in (1, 2))
+        if masses.weights is None:
+            moments = [(matrix**k).sum(1, keepdims=True) / total for k in (1, 2)]
+        else:  # under the pool's shares, and under the variances of the masses
+            if_x, if_y, shares = masses.weights
+            by = jnp.stack([shares, -if_x * if_y], axis=1).astype(dtype)
+            moments = [matmul(matrix**k, by) for k in (1, 2)]
+        return masses.product(matrix, sizes), *moments
 
     gap, first, second = sum_over_rows(
         sums, pool.rows, labellings.packed(), sum(widths), pool.count
     )
-    total = sizes.total[0]
-    mean, square = first / total, second / total
+    mean, square = first[:, :1], second[:, :1]
     variance = jnp.where(square - mean**2 > CONSTANT * square, square - mean**2, 0)
     scaled, noise = gap * jnp.sqrt(sizes.harmonic), variance * total / (total - 1)
+    if labellings.weights is not None:
+        overall = labellings.weights.variances.sum()
+        noise = (second[:, 1:] - 2 * mean * first[:, 1:]) / overall + mean**2
+        noise = jnp.where(noise > CONSTANT * jnp.abs(square), noise, 0)
     if pool.pilot is not None:
         noise = (scaled[:, batch:] ** 2).mean(axis=1, keepdims=True)
         noise = jnp.where((variance > 0) & (noise > CONSTANT_UNDER_DESIGN * square), noise, 0)

@@ -43,7 +43,7 @@ class Fused(MassStatistic):
     def tolerance(self, state: Any, scores: Array) -> Array:
         return FUSED_TIE * jnp.clip(jnp.abs(scores), 1, 1e30)
 
-    def __call__(self, x: Any, y: Any, *, key: Array | None = None) -> NoReturn:
+    def __call__(self, x: Any, y: Any, **options: Any) -> NoReturn:
         raise TypeError(
             f"{self.name} has no value outside a test: its score is relative to the permutations. "
             "Pass it to permutation_test, or use jts.ddks or jts.Energy() for a distance."

@@ -1,6 +1,7 @@
 """A labelling gives each pooled row a signed mass: 1/n on x, -1/m on y, and 0 on padding.
 
-The masses sum to zero, so `features.T @ masses` is the gap between the samples' means.
+The masses sum to zero, so `features.T @ masses` is the gap between the samples' means. With event
+weights, a row's mass is in proportion to its weight.
 """
 
 from collections.abc import Callable
@@ -13,6 +14,7 @@ from jts.numerics.frozen import Frozen
 from jts.numerics.products import matmul, two_valued, two_valued_product
 from jts.numerics.tiles import sum_over_rows
 from jts.resampling.padding import Padded
+from jts.resampling.weights import Weights
 
 
 class Masses(Frozen):
@@ -20,27 +22,39 @@ class Masses(Frozen):
 
     signs: Array  # (rows, batch) int8
     bias: Array | None  # (rows, 1): each row's mean mass under the design, which is taken off
+    weights: tuple[Array, ...] | None = None  # `Weights.by_row`
 
     def dense(self, sizes: "Sizes") -> Array:
+        if self.weights is not None:
+            if_x, if_y, shares = (own[:, None] for own in self.weights)
+            masses = jnp.where(self.signs > 0, if_x, if_y) - shares * sizes.excess[None]
+            return masses.astype(sizes.n.dtype)
         masses = two_valued(self.signs, 1 / sizes.n, -1 / sizes.m)
         return masses if self.bias is None else masses - self.bias.astype(masses.dtype)
 
     def product(self, matrix: Array, sizes: "Sizes") -> Array:
         """matrix @ dense, in full precision."""
-        if self.bias is not None:  # the terms that cancel would cost the short way its precision
+        # With a bias, the terms that cancel would cost the short way its precision.
+        if self.bias is not None or self.weights is not None:
             return matmul(matrix, self.dense(sizes))
         return two_valued_product(matrix, self.signs, 1 / sizes.n, -1 / sizes.m)
 
 
 class Sizes(Frozen):
-    """The rows that each labelling calls x and y, as floats."""
+    """The rows that each labelling calls x and y, as floats. With weights, the effective rows."""
 
     n: Array
     m: Array
+    excess: Any = None  # with weights, the sum of the masses before the pool's shares take it off
 
     @property
     def total(self) -> Array:
         return self.n + self.m
+
+    @property
+    def leans(self) -> Array:
+        """(2, batch): times a gap, how far each sample's mean is from the pooled one."""
+        return jnp.stack([self.m, -self.n]) / self.total[None]
 
     @property
     def harmonic(self) -> Array:
@@ -56,11 +70,13 @@ class Labellings(Padded):
         n: (batch,) how many those are.
         chance: (capacity,) how often the design calls each row x, if that differs between rows.
             The masses are then centred: under the design, each has a mean of 0.
+        weights: the rows' masses on either side, if the events are weighted.
     """
 
     labels: Array
     n: Array
     chance: Array | None = None
+    weights: Weights | None = None
 
     @classmethod
     def of(cls, labels: Array) -> "Labellings":
@@ -76,13 +92,23 @@ class Labellings(Padded):
         return self.labels.shape[1]
 
     def sizes(self, dtype: Any = float) -> Sizes:
-        return Sizes(self.n.astype(dtype), (self.count - self.n).astype(dtype))
+        if self.weights is None:
+            return Sizes(self.n.astype(dtype), (self.count - self.n).astype(dtype))
+        masses = jnp.where(self.labels, self.weights.if_x[:, None], self.weights.if_y[:, None])
+        harmonic, x_share = 1 / (masses**2).sum(axis=0), self.weights.x_share
+        sizes = harmonic / (1 - x_share), harmonic / x_share, masses.sum(axis=0)
+        return Sizes(*(size.astype(dtype) for size in sizes))
+
+    @property
+    def shares(self) -> Array:
+        """Each row's weight in the pool as one sample. They sum to 1."""
+        return self.present / self.count if self.weights is None else self.weights.shares
 
     def packed(self) -> Masses:
         """The masses, to be cut into tiles of rows."""
         signs = jnp.where(self.labels, jnp.int8(1), -self.present.astype(jnp.int8)[:, None])
         if self.chance is None:
-            return Masses(signs, None)
+            return Masses(signs, None, None if self.weights is None else self.weights.by_row)
         sizes = self.sizes()
         bias = (self.chance - sizes.n[0] / sizes.total[0]) / sizes.harmonic[0]
         return Masses(signs, jnp.where(self.present, bias, 0)[:, None])

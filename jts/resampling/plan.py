@@ -11,8 +11,10 @@ from jax import Array
 
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import Sample
+from jts.inputs.weights import enough_rows
 from jts.numerics.bijection import ROUNDS, SMALL_GRID_ROUNDS
-from jts.numerics.frozen import Frozen, static
+from jts.numerics.device import default_float
+from jts.numerics.frozen import Frozen, is_traced, static
 from jts.numerics.programs import is_plain_call
 from jts.resampling.designs import Design, fit_design
 from jts.resampling.hold_out import Split
@@ -21,6 +23,7 @@ from jts.resampling.padding import CAPACITIES, capacity_for, pad_rows
 from jts.resampling.pool import Pool
 from jts.resampling.sampler import Grouping
 from jts.resampling.statistic import Layout, Statistic, Trained, bind, learn, reads_masses
+from jts.resampling.weights import LEAST_EFFECTIVE_ROWS
 
 SPLIT_SLACK = 8  # rows by which rounding may move a split, against its share of the capacity
 
@@ -33,6 +36,7 @@ class Plan(Frozen):
     rows: Any  # the views that the tested statistic reads
     grouping: Grouping
     taken: Any  # the rows that the grouping is about, or None for all
+    weights: Any  # each row's weight and, in a test, its ranks; or None
     valid: Any  # false if traced input would have been refused
     training_rows: Any  # the views that a trained statistic learns from
     split: Split | None
@@ -63,12 +67,16 @@ def plan_test(
         n, m = taken.n, taken.m
     layout = Layout(n, m, x.row_shape, grouping.paired, design.fixed_sizes)
     layout = replace(layout, stratified=grouping.strata is not None)
+    if x.weights is not None:
+        _check_takes_weights(statistic, grouping)
+        layout = replace(layout, weighted=True)
+        valid &= enough_rows(samples, LEAST_EFFECTIVE_ROWS if n_permutations else 0)
     if x.categories:
         layout = replace(layout, categories=x.categories, table_shape=x.table_shape)
 
     n_splits = _count_splits(design, grouping, statistic, layout)
     splits = int(n_splits) if n_splits <= n_permutations else None
-    plain = is_plain_call(key, [sample.blocks for sample in samples], statistic, design)
+    plain = is_plain_call(key, [(s.blocks, s.weights) for s in samples], statistic, design)
     padded = {"always": True, "plain calls": plain or not sized, "never": False}[statistic.padding]
     if padded:
         layout = replace(layout, padding=capacity_for(rows, lone=min(n, m) == 1) - n - m)
@@ -82,16 +90,33 @@ def plan_test(
         reads = (_reads_after_training(statistic, samples, split), statistic.reads)
     elif padded:
         tested = _at_capacity(layout)
-    pool = pool_samples(samples, reads)
-    views, training_views, chosen = pool.rows[0], pool.rows[1], taken and taken.rows
-    if padded:
-        views, training_views, chosen = _pad((views, training_views, chosen), layout.capacity)
+    # A test with weights must predict them from the rows.
+    pool = pool_samples(samples, (*reads, "ranks" if layout.weighted and n_permutations else None))
+    weights = (_pooled_weights(samples), pool.rows[2]) if layout.weighted else None
+    by_row = (*pool.rows[:2], taken and taken.rows, weights)
+    views, training_views, chosen, weights = _pad(by_row, layout.capacity) if padded else by_row
     small = rows <= CAPACITIES[0] or not grouping.free
     rounds = SMALL_GRID_ROUNDS if small else ROUNDS
     valid &= pool.finite
     fixed = (tuple(jax.tree.leaves(reads[0])), tested, rounds)
-    given = (views, grouping, chosen, valid, training_views, split)
+    given = (views, grouping, chosen, weights, valid, training_views, split)
     return Plan(key, statistic, *given, *fixed), splits
+
+
+def _check_takes_weights(statistic: Statistic, grouping: Grouping) -> None:
+    if not statistic.takes_weights:
+        raise ValueError(
+            f"{statistic.name} cannot take weights. Use the default, DDKS(), Energy() or another "
+            "built-in statistic, or write it as a FeatureStatistic."
+        )
+    if not grouping.free:
+        raise ValueError("Weights are for independent events, so they take no design.")
+
+
+def _pooled_weights(samples: list[Sample]) -> Any:
+    weights = [sample.weights for sample in samples]
+    xp: Any = jnp if is_traced(weights) else np
+    return xp.concatenate(weights).astype(default_float())
 
 
 def _check_takes_any_size(statistic: Statistic) -> None:

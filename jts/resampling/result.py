@@ -33,6 +33,7 @@ class TestResult(Tabular):
         approximate: whether the level only holds approximately, as with weights or `Blocks`.
         block_length: the rows in a block, with `Blocks`.
         sizes, row_shape: how many rows were read from each sample, and the shape of one.
+        effective_sizes: with weights, each sample's (sum w)^2 / sum w^2.
         notes: what a reader of the result should know, in plain words.
     """
 
@@ -51,6 +52,7 @@ class TestResult(Tabular):
     part_pvalues: Any = None
     part_surprises: Any = None  # -log p, which goes on where p is at its floor
     sizes: tuple[Any, ...] = ()
+    effective_sizes: tuple[Any, ...] = ()
     names: tuple[str, ...] = static(default=("x", "y"))
     row_shape: tuple[int, ...] = static(default=())
     why_nan: str = static(default="")

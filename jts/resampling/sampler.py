@@ -22,6 +22,7 @@ from jts.numerics.keys import keyed_hash, random_order, scramble, seeded_hash
 from jts.numerics.tiles import map_tiles, sort_real, tile_rows
 from jts.resampling.labellings import Labellings, count_true
 from jts.resampling.padding import Padded
+from jts.resampling.weights import Weights
 
 HALF = np.uint32(2**31)
 
@@ -109,6 +110,7 @@ class Sampler(Frozen):
     units: Units
     seats: Array
     rounds: int = static()
+    weights: Weights | None = None
 
     @classmethod
     def of(cls, keys: dict[str, Array], grouping: Grouping, order: Array, rounds: int) -> "Sampler":
@@ -134,10 +136,32 @@ class Sampler(Frozen):
     def draw(self, indices: Array) -> Labellings:
         """Random labellings. Each depends on the key and its own index alone."""
         if self.grouping.paired:
-            seeds = keyed_hash(self.key, indices)
-            pairs = self.strata.astype(jnp.uint32)[:, None]  # type: ignore[union-attr]
-            swapped = (seeded_hash(pairs, seeds, scramble(~seeds)) >= HALF) & (indices != 0)
+            swapped = (self._bits(self.strata, indices) >= HALF) & (indices != 0)
             return self.as_labellings(self.grouping.labels[:, None] ^ swapped)
+        if self.weights is None:
+            return self._permuted(indices)
+        # Traced weights may turn out to be equal, and then the test can be exact.
+        return lax.cond(self._equally_weighted, self._permuted, self._tossed, indices)
+
+    def _bits(self, numbers: Any, indices: Array) -> Array:
+        """(rows, batch) random words, which are alike for equal numbers."""
+        seeds = keyed_hash(self.key, indices)
+        return seeded_hash(numbers.astype(jnp.uint32)[:, None], seeds, scramble(~seeds))
+
+    @property
+    def _equally_weighted(self) -> Array:
+        weights: Any = self.weights
+        in_x, real = self.grouping.labels, self.grouping.present
+        firsts = (weights.shares[(side & real).argmax()] for side in (in_x, ~in_x))
+        return (weights.shares == jnp.where(in_x, *firsts)).all(where=real)
+
+    def _tossed(self, indices: Array) -> Labellings:
+        weights: Any = self.weights
+        bits = self._bits(jnp.arange(self.grouping.capacity), indices) >> 8
+        in_x = bits < jnp.round(weights.chances * 2**24).astype(jnp.uint32)[:, None]
+        return self.as_labellings(jnp.where(indices == 0, self.grouping.labels[:, None], in_x))
+
+    def _permuted(self, indices: Array) -> Labellings:
         units, bijections = self.units, Bijections.of(self.key, indices, self.rounds)
         by_row = (self.seats, units.size, units.quota, salt_of(units))
         if self.grouping.free:
@@ -186,7 +210,7 @@ class Sampler(Frozen):
         chance = None
         if grouping.strata is not None:
             chance = (self.units.quota / self.units.size)[:, 0] * real
-        return Labellings(labels, n, chance, real=grouping.real)
+        return Labellings(labels, n, chance, self.weights, real=grouping.real)
 
 
 def salt_of(units: Units) -> Array | None:

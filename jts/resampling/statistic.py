@@ -12,6 +12,7 @@ from jax import Array
 
 from jts.inputs.samples import SampleLike
 from jts.inputs.views import SHAPED_VIEWS, views_in
+from jts.inputs.weights import WeightsLike
 from jts.numerics.frozen import Frozen
 from jts.numerics.memory import LABELLINGS, Batching
 from jts.numerics.ties import rounding_error
@@ -37,6 +38,7 @@ class Layout:
     categories: tuple[int, ...] = ()
     table_shape: tuple[int, ...] | None = None  # if that makes it differ from `row_shape`
     stratified: bool = False  # rows trade labels only within strata
+    weighted: bool = False  # the rows have event weights
 
     @property
     def rows(self) -> int:
@@ -100,6 +102,10 @@ class Statistic(Frozen):
     def padding(self) -> Padding:
         return "never"
 
+    @property
+    def takes_weights(self) -> bool:
+        return False
+
     def bind(self, layout: Layout) -> "Statistic":
         """The statistic to run at these sizes. The place to pick settings, or to refuse."""
         return self
@@ -124,15 +130,23 @@ class Statistic(Frozen):
         """The rounding error of each score. Scores this close to the observed one are ties."""
         return rounding_error(scores)
 
-    def __call__(self, x: SampleLike, y: SampleLike, *, key: Array | None = None) -> Array:
+    def __call__(
+        self,
+        x: SampleLike,
+        y: SampleLike,
+        *,
+        key: Array | None = None,
+        x_weights: WeightsLike = None,
+        y_weights: WeightsLike = None,
+    ) -> Array:
         """The value on x, (n, ...), and y, (m, ...). With a test's key, it is that test's value."""
         from jts.resampling.engine import value_of  # which is built on this class
 
-        return value_of(self, x, y, key)
+        return value_of(self, x, y, key, x_weights, y_weights)
 
 
 class MassStatistic(Statistic):
-    """A statistic that reads labellings as masses, so that it takes padding and knows the design.
+    """A statistic that reads labellings as masses, so that it takes padding, designs and weights.
 
     It writes `set_up` and `measure`. A subclass that overrides `prepare` or `evaluate` is run
     through those, with exact sizes, like any simple statistic.
@@ -143,6 +157,10 @@ class MassStatistic(Statistic):
     @property
     def padding(self) -> Padding:
         return self.pads if reads_masses(self) and not is_users(self, "finish") else "never"
+
+    @property
+    def takes_weights(self) -> bool:
+        return reads_masses(self)
 
     def set_up(self, key: Array, pool: Pool) -> Any:
         """Does the work that ignores labels, and returns any pytree."""
@@ -184,6 +202,10 @@ class MassTrained(Trained):
     @property
     def padding(self) -> Padding:
         return "always" if reads_masses(self) else "never"
+
+    @property
+    def takes_weights(self) -> bool:
+        return reads_masses(self)
 
     def learn(self, key: Array, pool: Pool, observed: Labellings) -> Statistic:
         raise NotImplementedError

@@ -59,6 +59,10 @@ class Fuse(Fused):
         return "never" if "never" in needs else "always" if "always" in needs else "plain calls"
 
     @property
+    def takes_weights(self) -> bool:
+        return super().takes_weights and all(part.takes_weights for part in self.parts)
+
+    @property
     def batching(self) -> Batching:  # type: ignore[override]
         return max(part.batching for part in self.parts)
 

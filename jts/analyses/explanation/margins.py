@@ -8,9 +8,10 @@ from jax import Array
 
 from jts.numerics.device import running_sum
 from jts.numerics.products import add_by_place
+from jts.numerics.ranks import normal_scores
 from jts.numerics.tiles import map_columns
 from jts.resampling.labellings import Labellings
-from jts.statistics.default.columns import Cells, Columns, normal_scores
+from jts.statistics.default.columns import Cells, Columns
 
 HEAVY_TIE = 0.01  # of a sample's rows
 

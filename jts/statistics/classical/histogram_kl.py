@@ -7,7 +7,7 @@ from jts.numerics.products import add_by_place, count_type
 from jts.numerics.ranks import equal_row_ids
 from jts.numerics.scaling import standardise
 from jts.numerics.tiles import sum_over_rows
-from jts.resampling.labellings import Labellings
+from jts.resampling.labellings import Labellings, Sizes
 from jts.resampling.pool import Pool
 from jts.resampling.statistic import MassStatistic
 
@@ -39,6 +39,8 @@ class HistogramKL(MassStatistic):
 
     def measure(self, state: tuple[Array, Array], labellings: Labellings) -> Array:
         bins, in_pool = state
+        if labellings.weights is not None:
+            return _weighted(bins, labellings)
         rows, sizes = len(bins), labellings.sizes(in_pool.dtype)
         in_x = add_by_place(
             labellings.labels.astype(count_type(rows)), bins, rows, labellings.count
@@ -52,9 +54,7 @@ class HistogramKL(MassStatistic):
         def term(in_x: Array, bins: tuple[Array, Array]) -> Array:
             in_pool, excess = bins
             in_x = jnp.clip(in_x - excess, 0, in_pool)
-            p = (in_x + PRIOR_ROWS) / (sizes.n + added)
-            q = (in_pool - in_x + PRIOR_ROWS) / (sizes.m + added)
-            return jnp.where(in_pool > 0, p * jnp.log(p / q), 0).sum(axis=0)
+            return _terms(in_x, in_pool - in_x, in_pool > 0, sizes, added)
 
         occupied = bins.max() + 1 if labellings.real is not None else rows
         return sum_over_rows(term, in_x, (in_pool, excess), labellings.batch, occupied)
@@ -62,3 +62,21 @@ class HistogramKL(MassStatistic):
     def tolerance(self, state: tuple[Array, Array], scores: Array) -> Array:
         # Each logarithm is rounded at size 1, however small their sum is.
         return super().tolerance(state, scores) + 4 * jnp.finfo(scores.dtype).eps
+
+
+def _terms(in_x: Array, in_y: Array, occupied: Array, sizes: Sizes, added: Array) -> Array:
+    p, q = (in_x + PRIOR_ROWS) / (sizes.n + added), (in_y + PRIOR_ROWS) / (sizes.m + added)
+    return jnp.where(occupied, p * jnp.log(p / q), 0).sum(axis=0)
+
+
+def _weighted(bins: Array, labellings: Labellings) -> Array:
+    """Bins hold effective rows, and none where negative weights outweigh the others."""
+    sizes, shares = labellings.sizes(), labellings.shares[:, None]
+    gaps, pooled, held = (
+        add_by_place(values, bins, len(bins)) for values in (labellings.masses(), shares, shares**2)
+    )
+    in_x, in_y = (
+        jnp.maximum(size * (pooled + lean * gaps), 0)
+        for size, lean in zip((sizes.n, sizes.m), sizes.leans, strict=True)
+    )
+    return _terms(in_x, in_y, held > 0, sizes, PRIOR_ROWS * (held > 0).sum())

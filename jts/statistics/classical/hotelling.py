@@ -7,6 +7,8 @@ scatter, T^2 = (N - 2) V / (1 - V), so one decomposition serves every labelling.
 import jax.numpy as jnp
 from jax import Array
 
+from jts.numerics.products import matmul
+from jts.numerics.distances import root
 from jts.numerics.scaling import Scaler, standardise
 from jts.numerics.ties import rounding_error
 from jts.resampling.labellings import Labellings
@@ -41,8 +43,14 @@ class Hotelling(MassStatistic):
     def set_up(self, key: Array, pool: Pool) -> Pool:
         """The pool, with its rows in an orthonormal basis."""
         columns = pool.within_strata(_draw_in_wild_rows(pool))
-        columns = standardise(columns, pool.count) * pool.present[:, None]
-        basis, lengths, _ = jnp.linalg.svd(columns, full_matrices=False)
+        columns, roots = standardise(columns, pool.count), pool.present[:, None]
+        if pool.weights is not None:
+            shares = pool.weights.shares.astype(columns.dtype)
+            columns -= matmul(shares, columns)[None]
+            roots = root(jnp.abs(shares) * pool.effective_rows)[:, None]
+        basis, lengths, _ = jnp.linalg.svd(columns * roots, full_matrices=False)
+        if pool.weights is not None:
+            basis /= jnp.where(roots > 0, roots, 1)
         kept = lengths > 100 * jnp.finfo(lengths.dtype).eps * lengths[0]
         freedom = pool.count - pool.n_strata
         kept &= (kept.sum() < freedom) | (jnp.arange(len(kept)) < freedom // 2)
@@ -53,11 +61,11 @@ class Hotelling(MassStatistic):
         return harmonic * (labellings.gaps(state.rows) ** 2).sum(axis=0)
 
     def finish(self, state: Pool, values: Array) -> Array:
-        return (state.count - 2) * values / jnp.maximum(1 - values, jnp.finfo(values.dtype).eps)
+        return (state.effective_rows - 2) * values / jnp.maximum(1 - values, jnp.finfo(values.dtype).eps)
 
     def tolerance(self, state: Pool, scores: Array) -> Array:
         # Near V = 1 the division blows rounding up, so the error is found on V itself.
-        values = scores / (scores + state.count - 2)
+        values = scores / (scores + state.effective_rows - 2)
         return scores - self.finish(state, values - rounding_error(values))
 
 

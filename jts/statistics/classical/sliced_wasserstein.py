@@ -1,5 +1,7 @@
 """The 1-Wasserstein distance between projections, averaged over random directions."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 from jax import Array
@@ -57,7 +59,11 @@ class SlicedWasserstein(MassStatistic):
     def measure(self, state: tuple[Lines, Array], labellings: Labellings) -> Array:
         lines, unit = state
         sizes = labellings.sizes(unit.dtype)
-        share = sizes.n / sizes.total if labellings.chance is None else 1
+        share: Any = sizes.n / sizes.total if labellings.chance is None else 1
+        if labellings.weights is not None:
+            share = 0
+        else:
+            unit /= sizes.harmonic
 
         def integrate(area: Array, counts: Counts, widths: Array) -> Array:
             reference = counts.reference_before + counts.reference_within
@@ -65,4 +71,4 @@ class SlicedWasserstein(MassStatistic):
             return area + sum(areas.swapaxes(0, 1), jnp.zeros_like(area)).sum(axis=0)  # to fuse
 
         areas = fold_lines(integrate, jnp.zeros_like(sizes.n), lines, labellings)
-        return areas.mean(axis=0) / sizes.harmonic * unit
+        return areas.mean(axis=0) * unit

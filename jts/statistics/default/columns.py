@@ -19,7 +19,7 @@ from jax import Array
 from jts.numerics.factors import inverse_cholesky
 from jts.numerics.frozen import Frozen
 from jts.numerics.products import matmul
-from jts.numerics.ranks import tie_sizes
+from jts.numerics.ranks import normal_scores, tie_sizes
 from jts.numerics.tiles import sum_over_rows
 from jts.resampling.pool import Pool
 
@@ -125,11 +125,6 @@ def _bulk(below: Array, values: Array) -> tuple[Array, Array]:
     # If nearly all are equal, the view's own unit is that of the others.
     unit = jnp.where((high > low) & (low > lowest), (high - low) / NORMAL_DECILE_RANGE, 1)
     return jnp.where(middle > lowest, middle, 0), unit
-
-
-def normal_scores(uniform: Array) -> Array:
-    """Tukey's lambda approximation to the normal quantile, which is far cheaper to compile."""
-    return 4.91 * (uniform**0.14 - (1 - uniform) ** 0.14)
 
 
 def _level_numbers(ranks: Array) -> Array:

@@ -11,6 +11,7 @@ from jts.numerics.products import add_by_place, count_type, matmul
 from jts.resampling.features import inverse_root
 from jts.resampling.labellings import Labellings
 from jts.resampling.pool import Pool
+from jts.resampling.weights import Weights
 
 CELL_ROWS, MAX_CELLS = 8, 2048
 
@@ -33,6 +34,8 @@ def partition_evidence(
     partitions: Array, n_cells: int, labellings: Labellings, pilot: Labellings | None
 ) -> Array:
     """(partitions, batch) log likelihood ratios, from each row's (partitions, rows) cell."""
+    if labellings.weights is not None:
+        return _weighted_evidence(partitions, n_cells, labellings, labellings.weights)
     batch = labellings.batch
     labellings = labellings if pilot is None else labellings.beside(pilot)
     sizes, real = labellings.sizes(), labellings.present
@@ -58,5 +61,29 @@ def partition_evidence(
             moment(squares[:, batch:], 1, keepdims=True) for moment in (jnp.mean, jnp.var)
         )
         variances = jnp.maximum(variances, 1e-4 * freedom)
-    ratio = jnp.maximum((squares[:, :batch] - means) * jnp.sqrt(2 / freedom / variances), 0)
+    return _likelihood_ratio(squares[:, :batch], means, variances, freedom)
+
+
+def _weighted_evidence(
+    partitions: Array, n_cells: int, labellings: Labellings, weights: Weights
+) -> Array:
+    masses, rows = labellings.masses(), labellings.count
+    masses, variances = masses * rows, weights.variances * rows * rows
+    cumulants = variances * (((weights.if_x - weights.if_y) * rows) ** 2 - 6 * variances)
+
+    def of_partition(cell: Array) -> tuple[Array, Array, Array]:
+        variance, cumulant = add_by_place(jnp.stack([variances, cumulants], 1), cell, n_cells).T
+        # A cell of light rows alone may be any number of its own standard deviations off.
+        scale = 1 / (variance + variance.sum() / (variance > 0).sum())
+        squares = matmul(scale, add_by_place(masses, cell, n_cells, rows) ** 2)
+        return squares, matmul(scale, variance), matmul(scale**2, 2 * variance**2 + cumulant)
+
+    squares, means, spreads = lax.map(scattering(of_partition), partitions)
+    means, spreads = means[:, None], jnp.maximum(spreads[:, None], 1e-4)
+    return _likelihood_ratio(squares, means, spreads, jnp.maximum(2 * means**2 / spreads, 0.5))
+
+
+def _likelihood_ratio(squares: Array, means: Array, variances: Array, freedom: Array) -> Array:
+    """That of a chi-squared variable's scale, for sums of squares with these null moments."""
+    ratio = jnp.maximum((squares - means) * jnp.sqrt(2 / freedom / variances), 0)
     return freedom / 2 * (ratio - jnp.log1p(ratio))

@@ -8,10 +8,11 @@ import jax.numpy as jnp
 from jax import Array
 
 from jts.numerics.products import matmul
+from jts.numerics.ranks import normal_scores
 from jts.numerics.tiles import Count
 from jts.resampling.features import inverse_root
 from jts.resampling.pool import Pool
-from jts.statistics.default.columns import SHIFT, Cells, Columns, normal_scores
+from jts.statistics.default.columns import SHIFT, Cells, Columns
 from jts.statistics.default.geometry import Geometry, embed_narrow, embed_wide
 from jts.statistics.default.laws import Laws
 from jts.statistics.default.neighbours import Neighbours

@@ -24,11 +24,11 @@ SMALLEST_EIGENVALUE = 10  # times eps and the largest one; below that lies round
 
 
 class Forms(NamedTuple):
-    """Sums over pairs i != j, for each kernel. w holds the masses."""
+    """Sums over pairs i != j, for each kernel. w holds the masses, and q the pool's shares."""
 
     pairs: Array  # of w_i K_ij w_j: (kernels, batch)
-    margins: Array  # of w_i K_ij: (kernels, batch). Only needed, and only right, if n != m
-    total: Array  # of K_ij: (kernels, 1)
+    margins: Array  # of w_i K_ij q_j: (kernels, batch). Only needed, and only right, if n != m
+    total: Array  # of q_i K_ij q_j: (kernels, 1)
     squares: Array  # of K_ij^2: (kernels, 1). With landmarks, only if the modes have gains
     diagonal: Array  # the sum of w_i^2 K_ii: (kernels, batch)
 
@@ -40,10 +40,11 @@ class Forms(NamedTuple):
         """The U-statistic, which averages within each sample over distinct rows only."""
         n, m = sizes.n, sizes.m
         # The indicators of x and y are affine in w, so the one product gives their sums too.
-        on_x, on_y = (1 / jnp.maximum(size - 1, 1) / sizes.total**2 for size in (n, m))
+        on_x, on_y = (1 / jnp.where(size > 1, size - 1, 1) for size in (n, m))
+        lean_x, lean_y = m / sizes.total, n / sizes.total
         # At equal sizes the margins drop out, and no rounding of theirs may stay behind.
-        on_margins = jnp.where(n == m, 0, 2 * (m * on_x - n * on_y))
-        on_pairs = 1 + m**2 * on_x + n**2 * on_y
+        on_margins = jnp.where(n == m, 0, 2 * (lean_x * on_x - lean_y * on_y))
+        on_pairs = 1 + lean_x**2 * on_x + lean_y**2 * on_y
         return on_pairs * self.pairs + on_margins * self.margins + (on_x + on_y) * self.total
 
 
@@ -54,9 +55,15 @@ def exact_forms(kernel: Kernel, points: Array, labellings: Labellings, paired: b
         order = jnp.where(row < count, row // 2 + row % 2 * (count // 2), row)
         points, masses = jax.tree.map(lambda leaf: leaf[order], (points, masses))
 
+    def row_sums(block: Array, of_columns: Masses) -> Array:
+        """Under the pool's shares."""
+        if of_columns.weights is None:
+            return block.sum(axis=1) / count
+        return matmul(block, of_columns.weights[2].astype(block.dtype))
+
     def between_rows(block: Array, a: Masses, b: Masses) -> tuple[Array, ...]:
         on_a, on_b = a.dense(sizes), b.dense(sizes)
-        margins = matmul(block.sum(axis=1), on_a) + matmul(block.sum(axis=0), on_b)
+        margins = matmul(row_sums(block, b), on_a) + matmul(row_sums(block.T, a), on_b)
         return (on_a * b.product(block, sizes)).sum(axis=0), jnp.zeros(1, block.dtype), margins
 
     def between_pairs(block: Array, a: Masses, b: Masses, own: Array) -> tuple[Array, ...]:
@@ -78,7 +85,8 @@ def exact_forms(kernel: Kernel, points: Array, labellings: Labellings, paired: b
                 sums = between_pairs(block, a_masses, b_masses, own)
             else:
                 sums = between_rows(block, a_masses, b_masses)
-            return *sums, block.sum()[None], (block**2).sum()[None]
+            total = row_sums(row_sums(block, b_masses)[None], a_masses)
+            return *sums, total, (block**2).sum()[None]
 
         return lax.map(one_kernel, kernel(a, b))
 
@@ -142,20 +150,31 @@ def span_of(
 def landmark_forms(kernel: Kernel, points: Array, span: Span, labellings: Labellings) -> Forms:
     sizes = labellings.sizes(points.dtype)
 
-    def sums(tile: tuple[Array, Array], masses: Masses) -> tuple[Array, ...]:
-        (rows, own), dense = tile, masses.dense(sizes)
-        embedded = masses.product((kernel(rows, span.landmarks) - span.offset).mT, sizes)
-        return embedded, matmul(own.T, dense), matmul(own.T, dense**2)
+    def form(a: Array, b: Array) -> Array:
+        return lax.collapse(matmul(span.gains, a * b), 0, 2)
 
-    tiled, masses = (points, span.diagonal), labellings.packed()
+    def sums(tile: tuple[Array, Array, Array], masses: Masses) -> tuple[Array, ...]:
+        (rows, own, shares), dense = tile, masses.dense(sizes)
+        embedded = masses.product((kernel(rows, span.landmarks) - span.offset).mT, sizes)
+        return embedded, matmul(own.T * shares[None], dense), matmul(own.T, dense**2)
+
+    shares = labellings.shares.astype(points.dtype)
+    tiled, masses = (points, span.diagonal, shares), labellings.packed()
     embedded, linear, diagonal = sum_over_rows(
         sums, tiled, masses, span.offset.size, labellings.count
     )
-    biased = lax.collapse(matmul(span.gains, matmul(span.basis.mT, embedded) ** 2), 0, 2)
+    modes = matmul(span.basis.mT, embedded)
     squares = (span.gains**2).sum(axis=2).reshape(-1, 1) - (span.diagonal**2).sum(axis=0)[:, None]
-    # The rows of a centred kernel sum to zero, so off the diagonal they sum to minus it.
-    margins, total = -linear, -span.diagonal.sum(axis=0)[:, None]
-    return Forms(biased - diagonal, margins, total, jnp.maximum(squares, 0), diagonal)
+    margins, total = -linear, -matmul(shares**2, span.diagonal)[:, None]
+    if labellings.weights is not None:  # or else the kernel is centred on the shares already
+
+        def pooled(rows: Array, shares: Array) -> Array:
+            return matmul((kernel(rows, span.landmarks) - span.offset).mT, shares[:, None])
+
+        mean = sum_over_rows(pooled, points, shares, span.offset.size, labellings.count)
+        mean = matmul(span.basis.mT, mean)
+        margins, total = margins + form(mean, modes), total + form(mean, mean)
+    return Forms(form(modes, modes) - diagonal, margins, total, jnp.maximum(squares, 0), diagonal)
 
 
 def _whitening(among: Array) -> Array:

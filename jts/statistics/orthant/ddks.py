@@ -63,7 +63,7 @@ class DDKS(Orthant):
         return SHARING_TILES if self.wide else LABELLINGS
 
     def set_up(self, key: Array, pool: Pool) -> Any:
-        return exact.prepare(pool.rows, pool.count)
+        return exact.prepare(pool.rows, pool.count, pool.weights is not None)
 
     def sides(self, state: Any, labellings: Labellings) -> tuple[Gap, Gap]:
         """The numerators of D1 and D2."""

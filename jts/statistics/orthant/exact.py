@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 import jax
+import jax.numpy as jnp
 from jax import Array
 
 from jts.numerics.device import scattering
@@ -24,14 +25,17 @@ def check_size(statistic: Statistic, layout: Layout) -> None:
     layout.limit(statistic, "rows", most, "VDKS() or RDKS(), which are near-linear")
 
 
-def prepare(ranks: Array, count: Count) -> State:
-    return slabs.prepare(ranks, count) if ranks.shape[1] <= MAX_SLAB_COLUMNS else ranks
+def prepare(ranks: Array, count: Count, weighted: bool = False) -> State:
+    return slabs.prepare(ranks, count, weighted) if ranks.shape[1] <= MAX_SLAB_COLUMNS else ranks
 
 
 def largest_gaps(
     state: State, labellings: Labellings, centres: Array, count: Count
 ) -> tuple[Gap, Gap]:
     """The largest gap over the first `count` centres (row numbers) in x, and over those in y."""
+    if labellings.weights is not None:  # a row of weight 0 is no centre
+        reach = labellings.weights.reach
+        centres = jnp.where(reach[centres] > 0, centres, reach.argmax().astype(centres.dtype))
     if isinstance(state, slabs.Slabs):
         return slabs.largest_gaps(state, labellings, centres, count)
     return scattering(occupied.largest_gaps)(state, labellings, centres, count)

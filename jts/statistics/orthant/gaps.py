@@ -5,7 +5,8 @@ therefore hold it in two int32 digits.
 
 That numerator is N |a - e|, where e = (a + b) n / N is the mean of a under free relabelling. With
 strata, e is the sum of the rows' chances to be called x. Those chances are counted too, a binary
-digit at a time, and the numerator is then a float.
+digit at a time, and the numerator is then a float. With event weights, the masses themselves are
+summed in place of the labels, and the numerator is the gap.
 """
 
 from typing import Any, NamedTuple
@@ -24,6 +25,7 @@ from jts.resampling.statistic import Layout, MassStatistic, Statistic
 
 RADIX = 2**28
 CHANCE_DIGITS = 20
+WEIGHTED_ERROR = 2e-6  # of a sum of masses
 VECTOR = 32  # labellings
 
 
@@ -74,19 +76,24 @@ class Gauge(NamedTuple):
     total: Count
     capacity: int
     stratified: bool = False
+    weighted: bool = False
 
     @classmethod
     def of(cls, labellings: Labellings) -> "Gauge":
-        stratified = labellings.chance is not None
-        return cls(labellings.n, labellings.count, labellings.capacity, stratified)
+        stratified, weighted = labellings.chance is not None, labellings.weights is not None
+        return cls(labellings.n, labellings.count, labellings.capacity, stratified, weighted)
+
+    @property
+    def floating(self) -> bool:
+        return self.stratified or self.weighted
 
     @property
     def one_digit(self) -> bool:
         """Whether the sum of two gaps fits one number."""
-        return self.stratified or self.capacity**2 // 2 < 2**31
+        return self.floating or self.capacity**2 // 2 < 2**31
 
     def zeros(self) -> Gap:
-        zeros = jnp.zeros(len(self.n), default_float() if self.stratified else jnp.int32)
+        zeros = jnp.zeros(len(self.n), default_float() if self.floating else jnp.int32)
         return Gap(None if self.one_digit else zeros, zeros)
 
     def split(self, counts: Array) -> tuple[Array, Array]:
@@ -102,6 +109,8 @@ class Gauge(NamedTuple):
 
     def signed(self, in_x: Array, reference: Array) -> Array:
         """a m - b n, which may wrap."""
+        if self.weighted:
+            return in_x
         if self.stratified:
             return (in_x - reference) * self.total
         return in_x.astype(jnp.int32) * self.total - reference.astype(jnp.int32) * self.n
@@ -120,12 +129,19 @@ class Gauge(NamedTuple):
 
     def value(self, numerator: Gap, terms: int = 1) -> Array:
         """The mean of `terms` gaps whose numerators sum to `numerator`."""
+        if self.weighted:
+            return numerator.low / terms
         n = self.n.astype(default_float())
         return jnp.minimum(divide(numerator.to_float(), terms * n * (self.total - n)), 1)
 
 
 def counted_columns(labellings: Labellings) -> Array:
-    """The labels, then any digits of the chances, then the real rows as often as fills a vector."""
+    """The labels, then any digits of the chances, then the real rows as often as fills a vector.
+
+    With event weights, just the masses.
+    """
+    if labellings.weights is not None:
+        return labellings.masses()
     columns = [labellings.labels]
     if labellings.chance is not None:
         chances = jnp.round(labellings.chance * 2**CHANCE_DIGITS).astype(jnp.int32)
@@ -139,13 +155,14 @@ class Counting(MassStatistic):
     """A statistic that is an exact count over n m. Equal counts give equal floats, so ties hold."""
 
     fixed_sizes: bool = derived(False, fixed=True)
-    chance_error: Any = derived(0.0)
+    float_error: Any = derived(0.0)
 
     def bind(self, layout: Layout) -> Statistic:
         # With strata, each of up to N rows brings the rounding of its chance into a gap.
         error = layout.stratified * 0.5**CHANCE_DIGITS * layout.rows**2 / (layout.n * layout.m)
-        return self.updated(fixed_sizes=layout.fixed_sizes, chance_error=error)
+        error += layout.weighted * WEIGHTED_ERROR
+        return self.updated(fixed_sizes=layout.fixed_sizes, float_error=error)
 
     def tolerance(self, state: Any, scores: Array) -> Array:
         # Unequal clusters change n m, and equal fractions may then round apart.
-        return rounding_error(scores, 0 if self.fixed_sizes else 4) + self.chance_error
+        return rounding_error(scores, 0 if self.fixed_sizes else 4) + self.float_error

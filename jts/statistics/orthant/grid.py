@@ -30,8 +30,11 @@ def flat_index(slabs: Array, side: int) -> Array:
 
 
 def voxel_counts(slabs: Array, side: int, labels: Array, count: Count) -> Array:
-    """The rows called x in each voxel, (side^d, batch), from each row's (d, N) slab numbers."""
-    counts = labels.astype(count_type(len(labels)))
+    """The rows called x in each voxel, (side^d, batch), from each row's (d, N) slab numbers.
+
+    Given masses in place of labels, it sums those.
+    """
+    counts = labels.astype(count_type(len(labels))) if labels.dtype == bool else labels
     return add_by_place(counts, flat_index(slabs, side), side ** len(slabs), count)
 
 
@@ -51,7 +54,8 @@ def corner_counts(table: Array, corners: Array, side: int) -> Array:
     """The dominance counts, (2^d, centres, batch), at corners given as (d, centres)."""
     flags = jnp.array(subsets(len(corners)), jnp.int32)
     places = flat_index(flags.T[:, :, None] * corners[:, None], side)
-    return take_rows(table, places).astype(jnp.int32)
+    counts = take_rows(table, places)
+    return counts.astype(jnp.int32) if counts.dtype == jnp.uint16 else counts
 
 
 def largest_gap(dominance: Array | list[Array], gauge: Gauge) -> Gap:
@@ -66,6 +70,12 @@ def pack(flags: Array, axis: int) -> Array:
     """Packs an axis of up to 32 flags into one word."""
     bits = lax.broadcasted_iota(jnp.uint32, flags.shape, axis)
     return (flags.astype(jnp.uint32) << bits).sum(axis, dtype=jnp.uint32)
+
+
+def unpack(words: Array) -> Array:
+    """The flags in each word, on a new last axis."""
+    bits = lax.broadcasted_iota(jnp.uint32, (*words.shape, WORD), words.ndim)
+    return words[..., None] >> bits & 1 > 0
 
 
 def take_rows(table: Array, places: Array) -> Array:

@@ -40,7 +40,10 @@ def sort_rows(lines: Array, pool: Pool) -> tuple[Array, Array]:
 
 
 class Counts(NamedTuple):
-    """The rows below each row of a line, as those before its word plus those within it."""
+    """The rows below each row of a line, as those before its word plus those within it.
+
+    With event weights, the first two are sums of masses.
+    """
 
     x_before: Array  # (words, 1, batch)
     x_within: Array  # (words, WORD, batch)
@@ -55,14 +58,20 @@ def fold_lines(
     words, count = lines.rows.shape[1], labellings.count
     places = jnp.arange(WORD, dtype=jnp.int32)[:, None]
     earlier = (jnp.uint32(1) << places.astype(jnp.uint32)) - 1
+    masses = None if labellings.weights is None else labellings.masses()
     size = -(-tile_rows(labellings.batch, words * WORD, count) // WORD)
 
     def step(carry: tuple[Array, Any], tile: tuple[Lines, Array]) -> tuple[Array, Any]:
         (x_so_far, summary), (line, before) = carry, tile
-        packed = pack(take_rows(labellings.labels, line.rows), 1)[:, None]
-        in_word, within = (
-            lax.population_count(bits).astype(jnp.int32) for bits in (packed, packed & earlier)
-        )
+        if masses is None:
+            packed = pack(take_rows(labellings.labels, line.rows), 1)[:, None]
+            in_word, within = (
+                lax.population_count(bits).astype(jnp.int32) for bits in (packed, packed & earlier)
+            )
+        else:
+            own = take_rows(masses, line.rows)
+            within = running_sum(own.swapaxes(0, 1)).swapaxes(0, 1)
+            in_word, within = within[:, -1:], within - own
         through = x_so_far + running_sum(in_word)
         reference = places
         if labellings.chance is not None:
@@ -75,7 +84,7 @@ def fold_lines(
         before = WORD * jnp.arange(words, dtype=jnp.int32)
         if labellings.chance is not None:
             before = jnp.pad(jnp.cumsum(labellings.chance[line.rows].sum(axis=1)), (1, 0))[:-1]
-        carry = (jnp.zeros((1, labellings.batch), jnp.int32), start)
+        carry = (jnp.zeros((1, labellings.batch), jnp.int32 if masses is None else float), start)
         return fold_tiles(step, carry, (line, before), size, -(-count // WORD))[1]
 
     together = tile_rows(size * WORD * labellings.batch, len(lines.rows))

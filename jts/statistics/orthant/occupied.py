@@ -67,8 +67,11 @@ def largest_gaps(
     # The most that one row can add to a numerator.
     larger = gauge.total if gauge.stratified else jnp.maximum(gauge.n, gauge.total - gauge.n)
     addends = as_addends(counted_columns(labellings))
+    heft = jnp.abs(addends).max(axis=1) if gauge.weighted else None
 
     def rows_outweighed(gap: Gap) -> Array:
+        if gauge.weighted:  # then buckets are weighed by their rows' heft
+            return gap.low * (1 - 1e-4)
         if gap.high is None and not gauge.stratified:
             return lax.div(gap.low, larger)
         return (gap.to_float() / larger * (1 - 1e-6)).astype(jnp.int32)  # never rounded up
@@ -80,7 +83,7 @@ def largest_gaps(
 
         def count_round(state: Any) -> Any:
             pending, gap, salt = state
-            slots, pending = _assign_slots(codes, d, pending, too_light, salt, SLOTS)
+            slots, pending = _assign_slots(codes, d, pending, too_light, salt, SLOTS, heft)
             found = gauge.gap(*gauge.split(count_few_places(addends, slots, min(SLOTS, 2**d))))
             return pending, gap.maximum(found.max()), salt + 1
 
@@ -100,7 +103,7 @@ def largest_gaps(
 
 
 def _assign_slots(
-    codes: Array, d: int, pending: Array, too_light: Array, salt: Array, count: int
+    codes: Array, d: int, pending: Array, too_light: Array, salt: Array, count: int, heft: Array | None = None
 ) -> tuple[Array, Array]:
     """Gives whole orthants a slot each (`count` for none), and says which rows still wait."""
     rows = len(pending)
@@ -108,7 +111,8 @@ def _assign_slots(
         return jnp.where(pending, codes[0].astype(jnp.int32), count), jnp.zeros_like(pending)
     bits = min(d, math.ceil(math.log2(rows)))
     buckets = (codes[0] if bits == d else _hash(codes, salt) >> (32 - bits)).astype(jnp.int32)
-    heavy = add_by_place(pending.astype(jnp.int32), buckets, 2**bits) > too_light
+    weighed = pending.astype(jnp.int32) if heft is None else jnp.where(pending, heft, 0)
+    heavy = add_by_place(weighed, buckets, 2**bits) > too_light
     numbers = jnp.where(heavy, running_sum(heavy.astype(jnp.int32)) - 1, -1)
     slots = jnp.where(pending, take_rows(numbers, buckets), -1)
     pending = slots >= 0

@@ -3,6 +3,7 @@
 Cut each axis into G slabs of equal count. A grid gives the counts at the corner just above a
 centre, and only rows in the centre's own d slabs lie between the two. Those are counted 32 at a
 time, by a population count of mask & labels. A labelling costs d G^d + d 2^(d-1) N^2 / (32 G).
+Weighted rows are summed one at a time, so their slabs are narrower.
 """
 
 import math
@@ -15,6 +16,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
+from jts.numerics.products import matmul
 from jts.numerics.device import argsort
 from jts.numerics.tiles import Count, map_tiles, present, sum_over_range, tile_rows
 from jts.resampling.labellings import Labellings
@@ -43,23 +45,23 @@ class Slabs(NamedTuple):
         return (1 if self.runs is None else self.runs) * self.members.shape[3] * WORD
 
 
-def cost(rows: int, d: int, words: int) -> float:
+def cost(rows: int, d: int, words: int, weighted: bool) -> float:
     """Population counts' worth of work for one labelling, with slabs `words` words wide."""
     side = math.ceil(rows / (WORD * words)) + 1
-    return GRID_COST * (d + 1) * side**d + rows * 2 ** (d - 1) * (d * words + 4)
+    return GRID_COST * (d + 1) * side**d + rows * 2 ** (d - 1) * (d * words * (WORD if weighted else 1) + 4)
 
 
-def best_width(rows: int, d: int) -> int:
+def best_width(rows: int, d: int, weighted: bool = False) -> int:
     """Words in a slab: the cheapest choice whose grid stays within a multiple of N."""
     widths = {math.ceil(rows / (WORD * 1.1**step)) for step in range(180)}
     small = [w for w in widths if math.ceil(rows / (WORD * w)) ** d <= 16 * rows]
-    return min(small, key=lambda words: (cost(rows, d, words), words))
+    return min(small, key=lambda words: (cost(rows, d, words, weighted), words))
 
 
-def prepare(ranks: Array, count: Count) -> Slabs:
+def prepare(ranks: Array, count: Count, weighted: bool = False) -> Slabs:
     """Sorts (N, d) ranks into slabs. A padded pool keeps their number, and narrows them."""
     rows, d = ranks.shape
-    words, most_runs, runs = best_width(rows, d), 1, None
+    words, most_runs, runs = best_width(rows, d, weighted), 1, None
     if not isinstance(count, int):
         most_runs = max(1, min(PADDED_RUNS, words // 4))  # a short run costs more than it saves
         # Its rows fill only some of the runs, so the runs may be longer than a full pool likes.
@@ -106,7 +108,8 @@ def orthant_sizes(slabs: Slabs, labels: Array, count: Count) -> Array:
 
 def _tile(slabs: Slabs, labels: Array, centres: int, count: Count) -> int:
     (_, d, _, words, _), batch = slabs.members.shape, labels.shape[1]
-    return tile_rows(d * words * max(batch, WORD * d) + 2**d * batch, centres, count)
+    in_word = batch * (1 if labels.dtype == bool else WORD)
+    return tile_rows(d * words * max(in_word, WORD * d) + 2**d * batch, centres, count)
 
 
 def _counter(slabs: Slabs, labels: Array, count: Count) -> Callable[[Array], list[Array]]:
@@ -118,7 +121,8 @@ def _counter(slabs: Slabs, labels: Array, count: Count) -> Callable[[Array], lis
     )
 
     def in_words(members: Array) -> Array:
-        return pack(grid.take_rows(labels, jnp.minimum(members, len(labels) - 1)), 4)
+        taken = grid.take_rows(labels, jnp.minimum(members, len(labels) - 1))
+        return pack(taken, 4) if labels.dtype == bool else taken
 
     label_words = map_tiles(in_words, slabs.members, 1, slabs.runs)
     return lambda centres: _dominance(slabs, centres, table, label_words)
@@ -144,6 +148,9 @@ def _dominance(slabs: Slabs, centres: Array, table: Array, label_words: Array) -
         above = pack(positions.get(**IN_BOUNDS) >= lowest[..., None, None], 4)
         masks = reduce(jnp.bitwise_and, [above[:, None, j] | ignored[:, :, j] for j in range(d)])
         own_labels = label_words.at[run, axis, own].get(**IN_BOUNDS)
+        if own_labels.dtype != jnp.uint32:  # masses, with an axis for a word's rows
+            flags = lax.collapse(grid.unpack(masks), 3).swapaxes(1, 2).astype(own_labels.dtype)
+            return matmul(flags, lax.collapse(own_labels, 2, 4)).swapaxes(1, 2)
         bits = lax.population_count(masks[..., None] & own_labels[:, None])
         return sum(
             bits[..., start : start + FUSED_SUM, :].astype(jnp.int32).sum(axis=3, dtype=jnp.int32)

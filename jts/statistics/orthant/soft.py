@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
+from jts.inputs.weights import WeightsLike
 from jts.inputs.samples import SampleLike
 from jts.numerics.checks import check_number
 from jts.numerics.products import matmul
@@ -18,7 +19,7 @@ MAX_COLUMNS, MAX_ROWS = 10, 100_000
 MAXIMUM_TEMPERATURE = 0.1  # of the soft maximum over gaps, relative to that of the comparisons
 
 
-def soft_ddks(x: SampleLike, y: SampleLike, temperature: ArrayLike = 0.2) -> Array:
+def soft_ddks(x: SampleLike, y: SampleLike, temperature: ArrayLike = 0.2, *, x_weights: WeightsLike = None, y_weights: WeightsLike = None) -> Array:
     """A smooth ddKS for gradient descent. It tends to `ddks(x, y)` as the temperature falls.
 
     Each comparison with a centre becomes a sigmoid, `temperature` pooled standard deviations wide.
@@ -31,7 +32,7 @@ def soft_ddks(x: SampleLike, y: SampleLike, temperature: ArrayLike = 0.2) -> Arr
     True
     """
     check_number("temperature", temperature)
-    return _SoftDDKS(temperature)(x, y)
+    return _SoftDDKS(temperature)(x, y, x_weights=x_weights, y_weights=y_weights)
 
 
 class _SoftDDKS(MassStatistic):

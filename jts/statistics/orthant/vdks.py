@@ -87,13 +87,17 @@ class VDKS(Orthant):
             chosen = ~coarse[grid.flat_index(slabs, self.side)] & pool.present
             centres = jnp.nonzero(chosen, size=refine, fill_value=-1)[0].astype(jnp.int32)
             centres = jnp.where(centres < 0, jnp.maximum(centres[0], 0), centres)
-            refined = (exact.prepare(ranks, pool.count), centres, chosen.any())
+            refined = (exact.prepare(ranks, pool.count, pool.weights is not None), centres, chosen.any())
         return Voxels(slabs, coarse, refined)
 
     def measure(self, state: Voxels, labellings: Labellings) -> Array:
         d, side, gauge = len(state.slabs), self.side, Gauge.of(labellings)
         voxels = grid.voxel_counts(state.slabs, side, counted_columns(labellings), labellings.count)
         table = grid.dominance_table(voxels, side, d)
+        if labellings.weights is not None:  # the voxels must still say whose rows they hold
+            counts = (labellings.weights.reach > 0)[:, None]
+            rows = jnp.hstack([labellings.labels & counts, counts])
+            voxels = grid.voxel_counts(state.slabs, side, rows, labellings.count)
 
         def gaps_at(tile: Array) -> tuple[Gap, Array, Array]:
             corners = jnp.stack(jnp.unravel_index(tile, (side,) * d)).astype(jnp.int32)

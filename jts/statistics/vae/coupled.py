@@ -126,6 +126,10 @@ class VAEDivergence(MassStatistic):
     def random(self) -> bool:
         return True
 
+    @property
+    def takes_weights(self) -> bool:
+        return False
+
     def bind(self, layout: Layout) -> Statistic:
         layout.limit(self, "rows", MAX_ROWS, "a subsample")
         Autoencoder.of(self.vae, layout.row_shape)
