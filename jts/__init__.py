@@ -17,6 +17,7 @@ from jts.analyses.separation.result import Separation
 from jts.analyses.separation.separation import separation
 from jts.analyses.significance import significance
 from jts.inputs.samples import SampleLike
+from jts.inputs.weights import WeightsLike
 from jts.numerics.device import formulation
 from jts.numerics.frozen import static
 from jts.resampling.blocks import Blocks
@@ -94,6 +95,7 @@ __all__ = [
     "Trained",
     "TrainingCurves",
     "VAEDivergence",
+    "WeightsLike",
     "Witness",
     "compare",
     "contrast",

@@ -23,7 +23,8 @@ from jts.resampling.result import WHY_INVALID, is_concrete, show
 from jts.resampling.statistic import Statistic
 from jts.statistics.function import StatisticLike, as_pytree, as_statistic
 
-ProblemLike = Callable[[Array, int], tuple[Any, Any]]
+ProblemLike = Callable[[Array, int], tuple[Any, ...]]
+"""From a key and n to (x, y), or to (x, y, x_weights, y_weights)."""
 
 CONFIDENCE = 0.95
 SIZE_PRECISION = 0.05
@@ -90,6 +91,8 @@ def power(
     alpha: float = 0.05,
     n_permutations: int = 199,
     design: Design | None = None,
+    x_weights: Any = None,
+    y_weights: Any = None,
     mesh: Mesh | None = None,
     progress: bool = False,
 ) -> PowerResult:
@@ -97,6 +100,9 @@ def power(
 
     Memory does not grow with `n_trials`. Trial i depends on the key and i alone, so two statistics
     given one key see the same data. A `mesh` spreads the trials over its devices.
+
+    Event weights are an array, or a function from a sample to its weights. A problem may instead
+    return (x, y, x_weights, y_weights).
 
     >>> import jax, jts
     >>> study = jts.power(jax.random.key(0), jts.problems.GVM(), jts.DDKS(), 50, n_trials=100)
@@ -114,8 +120,13 @@ def power(
             f"Use at least {math.ceil(1 / alpha) - 1}."
         )
     problem = as_pytree(problem, "problem", "jts.problems.GVM(), or a function of (key, n)")
-    given = check_key(key), problem, as_statistic(statistic), design, alpha, n, n_permutations
-    return run(_Study(*given, schedule=Schedule(n_trials, None, mesh, progress)))
+    weights = [
+        as_pytree(own, "weights", "a function of the rows") if callable(own) else own
+        for own in (x_weights, y_weights)
+    ]
+    weights = [own if own is None or callable(own) else jnp.asarray(own) for own in weights]
+    given = check_key(key), problem, as_statistic(statistic), design, weights, alpha
+    return run(_Study(*given, n, n_permutations, schedule=Schedule(n_trials, None, mesh, progress)))
 
 
 class _Study(Trials):
@@ -123,14 +134,21 @@ class _Study(Trials):
     problem: Any
     statistic: Statistic
     design: Design | None
+    weights: list[Any]
     alpha: Any
     n: int = static()
     n_permutations: int = static()
 
     def trial(self, index: Array) -> tuple[Array, Array]:
         data_key, key = jax.random.split(jax.random.fold_in(self.key, index))
-        x, y = self.problem(data_key, self.n)
+        x, y, *weights = self.problem(data_key, self.n)
+        if weights and (len(weights) != 2 or any(own is not None for own in self.weights)):
+            raise ValueError(
+                "problem must return (x, y), or (x, y, x_weights, y_weights) with no other weights."
+            )
         options: Any = {"n_permutations": self.n_permutations, "design": self.design}
+        for name, rows, own in zip("xy", (x, y), weights or self.weights, strict=True):
+            options[f"{name}_weights"] = own(rows) if callable(own) else own
         result = permutation_test(key, x, y, self.statistic, **options)
         return result.pvalue, result.valid
 

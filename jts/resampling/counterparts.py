@@ -1,11 +1,12 @@
 """Estimates the mass that each weighted row would have had on the other side.
 
-The rows of positive mass are one side, and those of negative mass the other. On each, a ridge
-regression predicts a row's log size from its ranks. Both sides are sorted by that prediction. A row
-then takes the size of the opposite row at its own weighted quantile, moved by the difference of
-their predictions. So sizes follow the row as far as they can be predicted, and keep their scatter.
+Within each sample, a ridge regression predicts a row's log weight from its ranks. The rows of
+positive mass are one side, and those of negative mass the other. Both are sorted by a prediction,
+and a row takes the size of the opposite row at its own weighted quantile, moved by the difference
+of their predictions. So sizes follow the row where they can be predicted, and keep their scatter.
 """
 
+from functools import partial
 from itertools import combinations
 from typing import NamedTuple
 
@@ -14,51 +15,55 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.keys import scramble
 from jts.numerics.factors import eigenpairs
+from jts.numerics.keys import scramble
 from jts.numerics.products import add_by_place, matmul
 from jts.numerics.ranks import normal_scores, sort_lines, tie_sizes
 from jts.numerics.tiles import Count, map_columns, map_tiles, sum_over_rows, tile_rows
 
-CURVED, PAIRED = 12, 6  # the most telling columns get a curve each, and fewer a product each pair
+STRAIGHT, CURVED, PAIRED = 64, 12, 6  # the most telling columns get a slope, a curve, and products
 PENALTIES = np.logspace(-4, 2, 13, dtype=np.float32)  # for each row, on features of size 1
-BLUR = 2
+BLUR = 2  # scatters
 LARGEST_MOVE = 4  # in log size
 LIGHTEST = 1e-3  # of the mean size. How much lighter a row is does not matter
 
 
-def counterparts(ranks: Array, masses: Array, count: Count) -> Array:
+def counterparts(ranks: Array, masses: Array, in_x: Array, count: Count) -> Array:
     """The size of each row's other mass, from (rows, d) ranks and (rows,) signed masses."""
-    masses = lax.stop_gradient(masses)
+    masses, row = lax.stop_gradient(masses), jnp.arange(len(masses), dtype=jnp.int32)
     uniform = ((ranks + tie_sizes(ranks, count) / 2) / count).astype(masses.dtype)
-    jitter = scramble(jnp.arange(len(masses), dtype=jnp.uint32)) / 2.0**32  # the pool is shuffled
+    by_sample = jnp.where(jnp.stack([in_x, ~in_x]), jnp.abs(masses)[None], 0)
+    predicted, scatter = lax.map(partial(_predicted_log_sizes, ranks, uniform, count), by_sample)
+    # Predictions that differ by far less than the scatter differ by noise, and must not decide.
+    jitter = scramble(row.astype(jnp.uint32)).astype(masses.dtype) / 2.0**32  # rows are shuffled
+    orders = sort_lines(predicted + BLUR * scatter[:, None] * jitter[None])[0]
 
-    def from_side(sizes: tuple[Array, Array]) -> Array:
-        giving, taking = sizes
-        predicted, scatter = _predicted_log_sizes(ranks, uniform, giving, count)
-        # Predictions that differ by far less than the scatter differ by noise, and must not decide.
-        order = sort_lines(predicted + BLUR * scatter * jitter)[0]
+    def from_side(giving: Array, taking: Array, order: Array) -> Array:
         given, taken = jnp.cumsum(giving[order]), jnp.cumsum(taking[order]) - taking[order] / 2
-        places = jnp.searchsorted(given, taken.clip(1e-30) * (1 - 1e-6))
+        places = jnp.minimum(jnp.searchsorted(given, taken.clip(1e-30)), len(row) - 1)
         # Rounding in the sums may pick a row that is not of this side: take the one before it.
-        donors = lax.cummax(jnp.where(giving[order] > 0, jnp.arange(len(order)), 0))
-        donor = order.at[order].set(order[donors[jnp.minimum(places, len(order) - 1)]])
-        move = jnp.clip(predicted - predicted[donor], -LARGEST_MOVE, LARGEST_MOVE)
-        return jnp.where(taking > 0, giving[donor] * jnp.exp(move), 0)
+        donors = order[lax.cummax(jnp.where(giving[order] > 0, row, 0))]
+        donor = row.at[order].set(donors[places])
+        sample = (~in_x[donor]).astype(jnp.int32)
+        move = (predicted[sample, row] - predicted[sample, donor]).clip(-LARGEST_MOVE, LARGEST_MOVE)
+        sizes = jnp.where(taking > 0, giving[donor] * jnp.exp(move), 0)
+        # Under the null these two sums agree. An overfitted prediction would lower the second.
+        return sizes * jnp.maximum((giving**2).sum() / (taking * sizes).sum(), 1)
 
     sides = jnp.maximum(jnp.stack([masses, -masses]), 0)
-    return lax.map(from_side, (sides, sides[::-1])).sum(axis=0)
+    return jax.vmap(from_side)(sides, sides[::-1], orders).sum(axis=0)
 
 
 class _Telling(NamedTuple):
     """What a regression is given, as (rows, k) arrays."""
 
-    uniform: Array  # of the most telling columns
-    of_equals: Array  # for those, the mean target of the other rows with the same value
-    overall: Array  # the sum of all columns' own linear predictions
+    uniform: Array  # of the most telling columns, in that order
+    of_equals: Array  # the mean target of other rows with the same value, as for a category
 
 
-def _predicted_log_sizes(ranks: Array, uniform: Array, sizes: Array, count: Count) -> tuple[Array, Array]:
+def _predicted_log_sizes(
+    ranks: Array, uniform: Array, count: Count, sizes: Array
+) -> tuple[Array, Array]:
     """For all rows, from the others that have a size; and how far off they are."""
     known = (sizes > 0).astype(sizes.dtype)
     logs = jnp.log(jnp.maximum(sizes * known.sum() / sizes.sum(), LIGHTEST))
@@ -69,8 +74,9 @@ def _predicted_log_sizes(ranks: Array, uniform: Array, sizes: Array, count: Coun
 
 def _telling(ranks: Array, uniform: Array, target: Array, known: Array) -> _Telling:
     def of_equals(ranks: Array) -> Array:
-        own = jnp.stack([target, known], axis=1)
-        total, rows = (add_by_place(own, ranks, len(ranks))[ranks] - own).T
+        # From the other half of the rows. Leaving out one row would let a regression find it.
+        own, place = jnp.stack([target, known], axis=1), 2 * ranks + jnp.arange(len(ranks)) % 2
+        total, rows = add_by_place(own, place, 2 * len(ranks))[place ^ 1].T
         return total / (rows + 1)
 
     by_column = jax.vmap(of_equals, 1, 1)
@@ -82,10 +88,8 @@ def _telling(ranks: Array, uniform: Array, target: Array, known: Array) -> _Tell
         return (fits.sum(axis=0) / known.sum() + by_level)[None]
 
     d = ranks.shape[1]
-    chosen = lax.top_k(map_columns(strengths, (ranks, uniform))[0], min(CURVED, d))[1]
-    normal = normal_scores(uniform)
-    overall = matmul(normal, matmul(target, normal)) - target * (normal**2).sum(axis=1)
-    return _Telling(uniform[:, chosen], by_column(ranks[:, chosen]), overall[:, None] / known.sum())
+    chosen = lax.top_k(map_columns(strengths, (ranks, uniform))[0], min(STRAIGHT, d))[1]
+    return _Telling(uniform[:, chosen], by_column(ranks[:, chosen[:CURVED]]))
 
 
 def _curves(uniform: Array) -> Array:
@@ -96,13 +100,13 @@ def _curves(uniform: Array) -> Array:
 
 
 def _features(rows: _Telling) -> Array:
-    curves = _curves(rows.uniform)
+    curves, slopes = _curves(rows.uniform[:, :CURVED]), normal_scores(rows.uniform[:, CURVED:])
     pairs = np.array([*combinations(range(min(PAIRED, curves.shape[2])), 2)], int).reshape(-1, 2)
     products = curves[:, 0, pairs[:, 0]] * curves[:, 0, pairs[:, 1]]
     # Straight lines are the likeliest, so they are penalised least.
     scales = np.array([1, 0.5, 0.2, 0.2, 0.2], np.float32)[None, :, None]
-    constant = jnp.full_like(rows.overall, 10)
-    return jnp.hstack([lax.collapse(curves * scales, 1, 3), products / 3, *rows[1:], constant])
+    curves, constant = lax.collapse(curves * scales, 1, 3), jnp.full_like(rows.uniform[:, :1], 10)
+    return jnp.hstack([curves, slopes, products / 3, rows.of_equals, constant])
 
 
 def _ridge(rows: _Telling, target: Array, known: Array, count: Count) -> Array:

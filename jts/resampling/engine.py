@@ -59,7 +59,9 @@ def prepare(plan: Plan, shuffle: bool = True) -> Prepared:
     order = shuffled_rows(keys["shuffle"], grouping) if shuffle else _in_place(grouping)
     sampler = _weighted(Sampler.of(keys, grouping, order, plan.rounds), _take(weights, order))
     pilot = None if grouping.free else sampler.draw(-1 - jnp.arange(PILOT_LABELLINGS))
-    pool = Pool(_take(rows, order), sampler.strata, pilot, sampler.weights, real=grouping.real)
+    pool = Pool(
+        _take(rows, order), sampler.strata, pilot, weights=sampler.weights, real=grouping.real
+    )
     if plan.split is None and plan.taken is not None:
         order = jnp.asarray(plan.taken)[order]
     return Prepared(statistic, set_up(statistic, keys["prepare"], pool), sampler, order)
@@ -84,7 +86,11 @@ def _weighted(sampler: Sampler, given: tuple[Array, Array | None] | None) -> Sam
         return sampler
     (weights, ranks), grouping = given, sampler.grouping
     masses = observed_masses(weights, grouping.labels, grouping.present)
-    others = jnp.abs(masses) if ranks is None else counterparts(ranks, masses, grouping.count)
+    others = (
+        jnp.abs(masses)
+        if ranks is None
+        else counterparts(ranks, masses, grouping.labels, grouping.count)
+    )
     return sampler.updated(weights=Weights.of(masses, grouping.labels, others))
 
 

@@ -13,8 +13,7 @@ from jax import Array
 from jts.numerics.frozen import Frozen
 from jts.numerics.products import matmul, two_valued, two_valued_product
 from jts.numerics.tiles import sum_over_rows
-from jts.resampling.padding import Padded
-from jts.resampling.weights import Weights
+from jts.resampling.weights import Weighted
 
 
 class Masses(Frozen):
@@ -62,7 +61,7 @@ class Sizes(Frozen):
         return self.n * self.m / self.total
 
 
-class Labellings(Padded):
+class Labellings(Weighted):
     """A batch of ways to call the pooled rows x or y.
 
     Attributes:
@@ -70,13 +69,11 @@ class Labellings(Padded):
         n: (batch,) how many those are.
         chance: (capacity,) how often the design calls each row x, if that differs between rows.
             The masses are then centred: under the design, each has a mean of 0.
-        weights: the rows' masses on either side, if the events are weighted.
     """
 
     labels: Array
     n: Array
     chance: Array | None = None
-    weights: Weights | None = None
 
     @classmethod
     def of(cls, labels: Array) -> "Labellings":
@@ -99,10 +96,16 @@ class Labellings(Padded):
         sizes = harmonic / (1 - x_share), harmonic / x_share, masses.sum(axis=0)
         return Sizes(*(size.astype(dtype) for size in sizes))
 
-    @property
-    def shares(self) -> Array:
-        """Each row's weight in the pool as one sample. They sum to 1."""
-        return self.present / self.count if self.weights is None else self.weights.shares
+    def amounts(self) -> Array:
+        """(capacity, 2): how much each row counts in x and in y, under the first labelling.
+
+        They are int32 flags, or with weights floats that sum to 1.
+        """
+        in_x = self.labels[:, 0]
+        sides = jnp.stack([in_x, self.present & ~in_x], axis=1)
+        if self.weights is None:
+            return sides.astype(jnp.int32)
+        return jnp.where(sides, jnp.stack([self.weights.if_x, -self.weights.if_y], axis=1), 0)
 
     def packed(self) -> Masses:
         """The masses, to be cut into tiles of rows."""

@@ -9,11 +9,10 @@ from jax import Array
 from jts.numerics.scaling import real_mean
 from jts.numerics.tiles import Count
 from jts.resampling.labellings import Labellings
-from jts.resampling.padding import Padded
-from jts.resampling.weights import Weights
+from jts.resampling.weights import Weighted
 
 
-class Pool(Padded):
+class Pool(Weighted):
     """The rows of both samples in a random order, without their labels.
 
     Attributes:
@@ -22,13 +21,11 @@ class Pool(Padded):
         strata: for each row, the number of its stratum or pair, if the design has those.
         pilot: labellings drawn from the design, if it is not the free one. They show how a score
             varies under that design, and play no other part in the test.
-        weights: the rows' masses on either side, if the events are weighted.
     """
 
     rows: Any
     strata: Array | None = None
     pilot: Labellings | None = None
-    weights: Weights | None = None
 
     @property
     def capacity(self) -> int:
@@ -41,11 +38,6 @@ class Pool(Padded):
             if self.strata is None
             else jnp.zeros(self.capacity, bool).at[self.strata].set(True).sum()
         )
-
-    @property
-    def effective_rows(self) -> Count:
-        """The real rows, or with weights the sum of both samples' effective rows."""
-        return self.count if self.weights is None else 1 / (self.weights.shares**2).sum()
 
     def mean(self, values: Array) -> Array:
         """The mean of (capacity, ...) values over the real rows."""

@@ -210,7 +210,7 @@ class Sampler(Frozen):
         chance = None
         if grouping.strata is not None:
             chance = (self.units.quota / self.units.size)[:, 0] * real
-        return Labellings(labels, n, chance, self.weights, real=grouping.real)
+        return Labellings(labels, n, chance, weights=self.weights, real=grouping.real)
 
 
 def salt_of(units: Units) -> Array | None:

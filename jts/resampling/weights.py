@@ -7,10 +7,14 @@ estimates the other. A labelling tosses every coin. It would be exactly as likel
 one if the other faces were known; so the test is approximate.
 """
 
+import dataclasses
+
 import jax.numpy as jnp
 from jax import Array
 
 from jts.numerics.frozen import Frozen
+from jts.numerics.tiles import Count
+from jts.resampling.padding import Padded
 
 LEAST_EFFECTIVE_ROWS = 20  # in each sample of a test
 
@@ -54,6 +58,22 @@ class Weights(Frozen):
     @property
     def reach(self) -> Array:
         return jnp.maximum(jnp.abs(self.if_x), jnp.abs(self.if_y))
+
+
+class Weighted(Padded):
+    """Rows that may have event weights."""
+
+    weights: Weights | None = dataclasses.field(default=None, kw_only=True)
+
+    @property
+    def shares(self) -> Array:
+        """Each row's weight in the pool as one sample. They sum to 1."""
+        return self.present / self.count if self.weights is None else self.weights.shares
+
+    @property
+    def effective_rows(self) -> Count:
+        """The real rows, or with weights the sum of both samples' effective rows."""
+        return self.count if self.weights is None else 1 / (self.weights.shares**2).sum()
 
 
 def observed_masses(weights: Array, in_x: Array, present: Array) -> Array:

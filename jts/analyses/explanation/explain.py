@@ -15,6 +15,7 @@ from jts.analyses.explanation.result import LEVEL, Explanation, Region
 from jts.analyses.explanation.rows import level_scores, row_scores
 from jts.inputs.notes import notes_on
 from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.inputs.weights import WeightsLike, weigh
 from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import is_traced
 from jts.numerics.programs import trimmed
@@ -38,6 +39,8 @@ def explain(
     *,
     n_permutations: int = 999,
     design: Design | None = None,
+    x_weights: WeightsLike = None,
+    y_weights: WeightsLike = None,
 ) -> Explanation:
     """Says where x and y differ: in which columns, pairs and relations, and in which rows.
 
@@ -57,7 +60,7 @@ def explain(
     >>> jts.explain(jax.random.key(0), x, y.at[:, 2].add(2)).changed()
     [2]
     """
-    samples = read_samples({"x": x, "y": y})
+    samples = weigh(read_samples({"x": x, "y": y}), x_weights, y_weights)
     fitted = fit_design(design, samples)
     options: Any = {"n_permutations": n_permutations, "design": fitted}
     found = run(relabelling(key, samples, Findings(), _conclude, **options))
@@ -78,6 +81,9 @@ def explain(
         y_scores=trimmed(found.x_scores, slice(n, n + m)),
         data=[(sample.blocks, sample.gaps) for sample in samples],
         categories=first.categories,
+        weights=None if first.weights is None else tuple(sample.weights for sample in samples),
+        approximate=fitted.approximate or first.weights is not None,
+        block_length=fitted.block_length,
         remarks=notes_on(samples) + fitted.notes + doubts,
     )
 
@@ -130,7 +136,7 @@ def _conclude(measured: Measured) -> Explanation:
         relation_evidence=by_relation[0, :d] if state.laws else jnp.zeros(d),
         miscalibrated=state.laws.culprit(observed) if state.laws else jnp.zeros(d, bool),
         clump_pvalue=joint[d],
-        region=_region(state, observed, ready.order, pvalues, pairs, pair_pvalues),
+        region=_region(state, observed, ready.order, ranking, pvalues, pairs, pair_pvalues),
         x_scores=jnp.zeros_like(scores).at[ready.order].add(scores * observed.present),
         y_scores=None,
     )
@@ -161,7 +167,9 @@ def _pairs(
     if state.correlated is None:
         return jnp.zeros((0, 2), jnp.int32), jnp.zeros(0), jnp.zeros((0, 2))
     by_pooled, _ = state.correlated.observed_changes(observed)
-    by_own, correlations = Correlated.of(margins.own_normal, observed).observed_changes(observed)
+    by_own, correlations = Correlated.of(
+        margins.own_normal, observed.shares, observed.count
+    ).observed_changes(observed)
     # No ranks undo a change in ties, which weaken a correlation by themselves.
     comparable = ~(margins.tied & (pvalues <= LEVEL))
     z = jnp.minimum(jnp.minimum(by_pooled, by_own), largest[0]) * comparable * comparable[:, None]
@@ -182,6 +190,7 @@ def _region(
     state: State,
     observed: Labellings,
     order: Array,
+    ranking: Array,
     pvalues: Array,
     pairs: Array,
     pair_pvalues: Array,
@@ -189,17 +198,14 @@ def _region(
     """Bounds on unchanged columns would only fit noise, so there are none."""
     least = pvalues.at[pairs].min(pair_pvalues[:, None] * 1.0 - 1e-7)
     least = jnp.where(state.columns.is_category, 1, least)
-    chosen = jnp.argsort(least)[:REGION_COLUMNS]
+    chosen = ranking[jnp.argsort(least[ranking])[:REGION_COLUMNS]]
     columns, cells = jax.tree.map(lambda field: field[..., chosen], (state.columns, state.cells))
     lower, upper, inside = find_region(
         columns.uniform(cells), cells.gaps, least[chosen] <= LEVEL, observed
     )
-    none, in_x, sizes = jnp.full(len(least), -1), observed.labels[:, 0], observed.sizes()
+    none = jnp.full(len(least), -1)
     lower, upper = (
         none.at[chosen].set(jnp.where(rows < 0, -1, order[rows])) for rows in (lower, upper)
     )
-    x_share, y_share = (
-        (inside & in_x).sum() / sizes.n[0],
-        (inside & ~in_x & observed.present).sum() / sizes.m[0],
-    )
-    return Region(lower, upper, x_share, y_share)
+    amounts = observed.amounts()
+    return Region(lower, upper, *(amounts.sum(axis=0, where=inside[:, None]) / amounts.sum(axis=0)))

@@ -77,7 +77,8 @@ class Findings(MassStatistic):
         learnt = [part.learn(table) for part in self.joint_parts]
         correlated = None
         if 1 < self.width <= pairs.MAX_COLUMNS:
-            correlated = pairs.Correlated.of(table.normal * ~table.columns.is_category, pool)
+            numbers = table.normal * ~table.columns.is_category
+            correlated = pairs.Correlated.of(numbers, pool.shares, pool.count)
         return State(
             table.columns,
             pool.updated(rows=[table.cells, *(own.rows for own in learnt)]),

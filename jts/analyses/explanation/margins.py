@@ -28,28 +28,30 @@ class Margins(NamedTuple):
 
 
 def margins_of(columns: Columns, cells: Cells, observed: Labellings) -> Margins:
-    in_x = observed.labels[:, 0]
-    sides = jnp.stack([in_x, observed.present & ~in_x], axis=1)
+    in_x, amounts = observed.labels[:, 0], observed.amounts()
 
     def of_column(cells: Cells, is_category: Array) -> Margins:
-        counted = sides & (is_category | ~cells.gaps)[:, None]
-        ties = add_by_place(counted.astype(jnp.int32), cells.ranks, len(sides))
+        counted = jnp.where((is_category | ~cells.gaps)[:, None], amounts, 0)
+        ties, tied_rows = (
+            add_by_place(own, cells.ranks, len(own))
+            for own in (counted, (counted != 0).astype(jnp.int32))
+        )
         sizes, through = ties.sum(axis=0), running_sum(ties)
-        shares, below = ties / jnp.maximum(sizes, 1), through / jnp.maximum(sizes, 1)
+        shares, below = (own / jnp.where(sizes > 0, sizes, 1) for own in (ties, through))
         distance = jnp.where(
             is_category, jnp.abs(jnp.diff(shares)).sum() / 2, jnp.abs(jnp.diff(below)).max()
         )
-        uniform = (below - shares / 2)[cells.ranks, (~in_x).astype(int)]
+        uniform = (below - shares / 2)[cells.ranks, (~in_x).astype(int)].clip(1e-8, 1 - 1e-7)
         is_number = ~is_category & (sizes > 0).all()
         shift, ratio = _moments(cells.values, counted)
-        gap_rates = (sides & cells.gaps[:, None]).sum(axis=0) / sides.sum(axis=0)
+        gap_rates = amounts.sum(axis=0, where=cells.gaps[:, None]) / amounts.sum(axis=0)
         return Margins(
             jnp.where((sizes > 0).all(), distance, jnp.nan),
             jnp.where(is_number, shift, jnp.nan),
             jnp.where(is_number, ratio, jnp.nan),
             gap_rates,
-            ((ties > 1) & (shares > HEAVY_TIE)).any() | (gap_rates > 0).any(),
-            jnp.where(counted.any(axis=1) & is_number, normal_scores(uniform), 0),
+            ((tied_rows > 1) & (shares > HEAVY_TIE)).any() | (gap_rates > 0).any(),
+            jnp.where((counted != 0).any(axis=1) & is_number, normal_scores(uniform), 0),
         )
 
     def of_columns(tile: tuple[Cells, Array]) -> Margins:
@@ -62,15 +64,16 @@ def margins_of(columns: Columns, cells: Cells, observed: Labellings) -> Margins:
 
 
 def _moments(values: Array, counted: Array) -> tuple[Array, Array]:
-    """The shift in pooled sd, and the ratio of the sds, from (rows, 2) masks of the samples."""
-    values, sizes = values[:, None], jnp.maximum(counted.sum(axis=0), 1)
+    """The shift in pooled sd, and the ratio of the sds, from (rows, 2) amounts in the samples."""
+    values, sizes = values[:, None], counted.sum(axis=0)
+    sizes = jnp.where(sizes > 0, sizes, 1)
     # From its own lowest value and on its own scale, a constant sample is exactly 0.
-    low = jnp.where(counted, values, jnp.inf).min(axis=0)
-    above = jnp.where(counted, values - low, 0)
+    low = jnp.where(counted != 0, values, jnp.inf).min(axis=0)
+    above = jnp.where(counted != 0, values - low, 0)
     span = above.max(axis=0)
     above /= jnp.where(span > 0, span, 1)
-    mean = above.sum(axis=0) / sizes
-    spread = jnp.sqrt((counted * (above - mean) ** 2).sum(axis=0) / sizes) * span
+    mean = (counted * above).sum(axis=0) / sizes
+    spread = jnp.sqrt((counted * (above - mean) ** 2).sum(axis=0).clip(0) / sizes) * span
     gap, shares = jnp.diff(low)[0] + jnp.diff(mean * span)[0], sizes / sizes.sum()
     pooled = jnp.hypot(jnp.hypot(*(spread * shares**0.5)), gap * shares.prod() ** 0.5)
     ratio = jnp.where(spread[0] == spread[1], 1, spread[1] / spread[0])

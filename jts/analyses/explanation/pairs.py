@@ -12,10 +12,9 @@ from jax import Array, lax
 
 from jts.numerics.products import matmul
 from jts.numerics.scaling import Scaler
-from jts.numerics.tiles import map_tiles, sum_over_rows, tile_rows
+from jts.numerics.tiles import Count, map_tiles, sum_over_rows, tile_rows
 from jts.resampling.features import inverse_root
 from jts.resampling.labellings import Labellings, Masses
-from jts.resampling.padding import Padded
 
 MAX_COLUMNS = 512
 LEAST_VARIANCE = 1e-4  # a column that is constant within a sample has no correlation there
@@ -31,23 +30,23 @@ class Correlated(NamedTuple):
     noise: Array  # (d, d): the variance of Fisher's z times the rows, which is 1 if Gaussian
 
     @classmethod
-    def of(cls, scores: Array, pool: Padded) -> "Correlated":
-        real, d = pool.present.astype(scores.dtype), scores.shape[1]
+    def of(cls, scores: Array, shares: Array, count: Count) -> "Correlated":
+        """`shares` are the rows' weights in the pool, which sum to 1."""
+        shares, d = shares.astype(scores.dtype), scores.shape[1]
 
-        def margins(rows: Array, real: Array) -> Array:
-            return matmul(real, jnp.stack([rows, rows**2]))
+        def margins(rows: Array, shares: Array) -> Array:
+            return matmul(shares, jnp.stack([rows, rows**2]))
 
-        mean, square = sum_over_rows(margins, scores, real, 2 * d, pool.count) / pool.count
+        mean, square = sum_over_rows(margins, scores, shares, 2 * d, count)
         varies = square - mean**2 > LEAST_VARIANCE * square
         scaler = Scaler(mean, jnp.where(varies, jnp.sqrt(square - mean**2), jnp.inf), 0 * mean)
 
-        def moments(rows: Array, real: Array) -> Array:
+        def moments(rows: Array, shares: Array) -> Array:
             rows = scaler(rows)
-            powers = jnp.stack([rows, rows**2, rows**3]) * real[:, None]
+            powers = jnp.stack([rows, rows**2, rows**3]) * shares[:, None]
             return matmul(powers.mT, jnp.stack([rows, rows**2, rows]))
 
-        sums = sum_over_rows(moments, scores, real, 6 * d, pool.count)
-        r, both, skewed = sums / pool.count
+        r, both, skewed = sum_over_rows(moments, scores, shares, 6 * d, count)
         # The delta method, so that skewed or discrete pairs do not drown out the others.
         fourth = jnp.diagonal(both)
         variance = both - r * (skewed + skewed.T) + r**2 / 4 * (fourth + fourth[:, None] + 2 * both)
@@ -83,7 +82,7 @@ class Correlated(NamedTuple):
             labellings.gaps(
                 self.scores, lambda rows: jnp.hstack([self.scaler(rows) ** k for k in (1, 2)])
             ),
-            _lean(labellings),
+            labellings.sizes().leans,
         )
         mean, square = jnp.split(lean[:, None] * gaps, 2, axis=1)
         variance = jnp.diagonal(self.pooled)[:, None] + square - mean**2
@@ -108,7 +107,8 @@ class Correlated(NamedTuple):
     ) -> tuple[Array, Array]:
         """Column j is paired with others[k, j], and `gaps` are those of their products."""
         (mean, scale), column = margins, jnp.arange(others.shape[1])
-        products = self.pooled[others, column, None] + _lean(labellings)[:, None, None] * gaps
+        leans = labellings.sizes().leans[:, None, None]
+        products = self.pooled[others, column, None] + leans * gaps
         scales = scale[:, others] * scale[:, None]
         r = jnp.clip((products - mean[:, others] * mean[:, None]) * scales, -0.999, 0.999)
         fisher = jnp.log((1 + r[1]) * (1 - r[0]) / ((1 - r[1]) * (1 + r[0]))) / 2
@@ -116,9 +116,3 @@ class Correlated(NamedTuple):
             labellings.sizes().harmonic / self.noise[others, column, None]
         )
         return jnp.where((scales > 0).all(axis=0), z, 0), r
-
-
-def _lean(labellings: Labellings) -> Array:
-    """(2, batch): times a gap, how far each sample's mean is from the pooled one."""
-    sizes = labellings.sizes()
-    return jnp.stack([sizes.m, -sizes.n]) / sizes.total

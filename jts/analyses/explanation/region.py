@@ -36,7 +36,9 @@ def find_region(
     Coordinate ascent: each step gives the best interval to the `eligible` column that gains most.
     A change in dependence shows on no single column, so it also starts from each half of the first.
     """
-    d, sizes, in_x = uniform.shape[1], observed.sizes(), observed.labels
+    d, sizes, amounts = uniform.shape[1], observed.sizes(), observed.amounts()
+    shares = amounts / amounts.sum(axis=0, keepdims=True)
+    masses = jnp.repeat(shares[:, 0] - shares[:, 1], d)
     slabs = jnp.where(gaps, -1, jnp.minimum(uniform * SLABS, SLABS - 1).astype(jnp.int32))
     price = BOUND_COST * lax.rsqrt(sizes.harmonic)
     intervals = Box(*(end.astype(jnp.int32) for end in jnp.triu_indices(SLABS + 1, 1)))
@@ -44,9 +46,8 @@ def find_region(
     def improve(box: Box, _: None) -> tuple[Box, Array]:
         excluded = box.excludes(slabs)
         inside = (excluded.sum(axis=1, keepdims=True) == excluded) & observed.present[:, None]
-        places = jnp.where(inside & ~gaps, 2 * (jnp.arange(d) * SLABS + slabs) + in_x, -1).ravel()
-        counts = add_by_place(jnp.ones_like(places), places, 2 * d * SLABS).reshape(d, SLABS, 2)
-        mass = counts[..., 1] / sizes.n - counts[..., 0] / sizes.m
+        places = jnp.where(inside & ~gaps, jnp.arange(d) * SLABS + slabs, -1).ravel()
+        mass = add_by_place(masses, places, d * SLABS).reshape(d, SLABS)
         below = jnp.pad(mass.cumsum(axis=1), ((0, 0), (1, 0)))
         cost = box.cost()
         worth = jnp.abs(below[:, intervals.high] - below[:, intervals.low])

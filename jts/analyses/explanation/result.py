@@ -191,7 +191,10 @@ class Explanation(Tabular):
         check_choice("sample", sample, *is_x)
         check_between("fdr", fdr, 0, 1)
         of_x, of_y = np.asarray(self.x_scores), np.asarray(self.y_scores)
-        return stray_rows(of_x, of_y, fdr) if is_x[sample] else stray_rows(-of_y, -of_x, fdr)
+        x_weights, y_weights = self.weights or (None, None)
+        if is_x[sample]:
+            return stray_rows(of_x, of_y, fdr, y_weights)
+        return stray_rows(-of_y, -of_x, fdr, x_weights)
 
     def column(self, position: int) -> Column:
         """One column of both samples."""

@@ -1,11 +1,14 @@
 """Which rows are typical of one sample."""
 
+from typing import Any
+
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
 from jts.analyses.explanation.findings import Findings, State
+from jts.inputs.weights import effective_rows
 from jts.numerics.products import add_by_place
 from jts.numerics.tiles import map_tiles, tile_rows
 from jts.resampling.features import feature_gaps, inverse_root
@@ -58,13 +61,20 @@ def level_scores(cell: Array, observed: Labellings) -> Array:
     )
 
 
-def stray_rows(scores: np.ndarray, others: np.ndarray, fdr: float) -> np.ndarray:
+def stray_rows(
+    scores: np.ndarray, others: np.ndarray, fdr: float, weights: Any = None
+) -> np.ndarray:
     """The positions of the scores that are too high for the `others`, highest first.
 
     Each gets the share of the others that reach it as its p-value, and Benjamini and Hochberg's
-    rule picks among those.
+    rule picks among those. `weights` are the others', and sum to 1.
     """
     order = np.argsort(-scores, kind="stable")
-    reached = len(others) - np.searchsorted(np.sort(others), scores[order])
-    passing = (1 + reached) / (1 + len(others)) <= fdr * np.arange(1, len(order) + 1) / len(order)
+    rows = (
+        np.ones(len(others)) if weights is None else np.asarray(weights) * effective_rows(weights)
+    )
+    descending = np.argsort(-others)
+    so_far = np.maximum.accumulate(np.append(0, np.cumsum(rows[descending])))
+    reached = so_far[np.searchsorted(-others[descending], -scores[order], side="right")]
+    passing = (1 + reached) / (1 + rows.sum()) <= fdr * np.arange(1, len(order) + 1) / len(order)
     return order[: np.flatnonzero(passing).max(initial=-1) + 1]

@@ -7,8 +7,8 @@ scatter, T^2 = (N - 2) V / (1 - V), so one decomposition serves every labelling.
 import jax.numpy as jnp
 from jax import Array
 
-from jts.numerics.products import matmul
 from jts.numerics.distances import root
+from jts.numerics.products import matmul
 from jts.numerics.scaling import Scaler, standardise
 from jts.numerics.ties import rounding_error
 from jts.resampling.labellings import Labellings
@@ -61,7 +61,11 @@ class Hotelling(MassStatistic):
         return harmonic * (labellings.gaps(state.rows) ** 2).sum(axis=0)
 
     def finish(self, state: Pool, values: Array) -> Array:
-        return (state.effective_rows - 2) * values / jnp.maximum(1 - values, jnp.finfo(values.dtype).eps)
+        return (
+            (state.effective_rows - 2)
+            * values
+            / jnp.maximum(1 - values, jnp.finfo(values.dtype).eps)
+        )
 
     def tolerance(self, state: Pool, scores: Array) -> Array:
         # Near V = 1 the division blows rounding up, so the error is found on V itself.

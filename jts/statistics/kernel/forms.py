@@ -15,8 +15,9 @@ from jax import Array, lax
 from jts.numerics.distances import sum_over_tiles
 from jts.numerics.factors import eigenpairs
 from jts.numerics.products import matmul
-from jts.numerics.tiles import Count, map_tiles, present, sum_over_rows, tile_rows
+from jts.numerics.tiles import Count, map_tiles, sum_over_rows, tile_rows, tile_side
 from jts.resampling.labellings import Labellings, Masses, Sizes
+from jts.resampling.pool import Pool
 
 Kernel = Callable[[Array, Array], Array]
 
@@ -24,13 +25,14 @@ SMALLEST_EIGENVALUE = 10  # times eps and the largest one; below that lies round
 
 
 class Forms(NamedTuple):
-    """Sums over pairs i != j, for each kernel. w holds the masses, and q the pool's shares."""
+    """Sums over pairs i != j, for each kernel. w holds the masses."""
 
     pairs: Array  # of w_i K_ij w_j: (kernels, batch)
-    margins: Array  # of w_i K_ij q_j: (kernels, batch). Only needed, and only right, if n != m
-    total: Array  # of q_i K_ij q_j: (kernels, 1)
+    margins: Array  # of w_i K_ij: (kernels, batch). Only needed, and only right, if n != m
+    total: Array  # of K_ij: (kernels, 1)
     squares: Array  # of K_ij^2: (kernels, 1). With landmarks, only if the modes have gains
     diagonal: Array  # the sum of w_i^2 K_ii: (kernels, batch)
+    noise: Array | None = None  # with event weights, see `with_noise`
 
     def biased(self) -> Array:
         """The V-statistic: the squared distance between the samples' mean embeddings."""
@@ -39,13 +41,43 @@ class Forms(NamedTuple):
     def unbiased(self, sizes: Sizes) -> Array:
         """The U-statistic, which averages within each sample over distinct rows only."""
         n, m = sizes.n, sizes.m
+        if self.noise is not None:
+            on_gap = 1 + (sizes.leans**2 / jnp.stack([n - 1, m - 1])).sum(axis=0, keepdims=True)
+            return on_gap * self.biased() - self.noise
         # The indicators of x and y are affine in w, so the one product gives their sums too.
-        on_x, on_y = (1 / jnp.where(size > 1, size - 1, 1) for size in (n, m))
-        lean_x, lean_y = m / sizes.total, n / sizes.total
+        on_x, on_y = (1 / jnp.maximum(size - 1, 1) / sizes.total**2 for size in (n, m))
         # At equal sizes the margins drop out, and no rounding of theirs may stay behind.
-        on_margins = jnp.where(n == m, 0, 2 * (lean_x * on_x - lean_y * on_y))
-        on_pairs = 1 + lean_x**2 * on_x + lean_y**2 * on_y
+        on_margins = jnp.where(n == m, 0, 2 * (m * on_x - n * on_y))
+        on_pairs = 1 + m**2 * on_x + n**2 * on_y
         return on_pairs * self.pairs + on_margins * self.margins + (on_x + on_y) * self.total
+
+    def with_noise(self, spreads: Array, labellings: Labellings) -> "Forms":
+        """Adds what the rows' own scatter puts into a weighted V-statistic.
+
+        `spreads` are the rows' squared distances from the pool's mean embedding, for each kernel.
+        With equal weights, taking this off gives the U-statistic.
+        """
+        sizes = labellings.sizes(spreads.dtype)
+        rows = jnp.where(labellings.labels, sizes.n[None], sizes.m[None])
+        squares = labellings.masses(spreads.dtype) ** 2 * rows / (rows - 1)
+        return self._replace(noise=matmul(spreads.T, squares))
+
+
+def exact_spreads(kernel: Kernel, points: Array, shares: Array, count: Count) -> Array:
+    """Each row's (capacity, kernels) squared distance from the mean embedding under `shares`."""
+
+    def of_tile(rows: Array) -> tuple[Array, Array]:
+        def term(others: Array, shares: Array) -> Array:
+            return matmul(kernel(rows, others), shares).T
+
+        return _own(kernel, rows).T, sum_over_rows(term, points, shares, len(rows), count)
+
+    own, to_mean = map_tiles(of_tile, points, tile_side(len(points), count), count)
+    return own - 2 * to_mean + matmul(shares, to_mean)[None]
+
+
+def _own(kernel: Kernel, rows: Array) -> Array:
+    return jax.vmap(lambda row: kernel(row[None], row[None])[:, 0, 0], out_axes=1)(rows)
 
 
 def exact_forms(kernel: Kernel, points: Array, labellings: Labellings, paired: bool) -> Forms:
@@ -55,15 +87,9 @@ def exact_forms(kernel: Kernel, points: Array, labellings: Labellings, paired: b
         order = jnp.where(row < count, row // 2 + row % 2 * (count // 2), row)
         points, masses = jax.tree.map(lambda leaf: leaf[order], (points, masses))
 
-    def row_sums(block: Array, of_columns: Masses) -> Array:
-        """Under the pool's shares."""
-        if of_columns.weights is None:
-            return block.sum(axis=1) / count
-        return matmul(block, of_columns.weights[2].astype(block.dtype))
-
     def between_rows(block: Array, a: Masses, b: Masses) -> tuple[Array, ...]:
         on_a, on_b = a.dense(sizes), b.dense(sizes)
-        margins = matmul(row_sums(block, b), on_a) + matmul(row_sums(block.T, a), on_b)
+        margins = matmul(block.sum(axis=1), on_a) + matmul(block.sum(axis=0), on_b)
         return (on_a * b.product(block, sizes)).sum(axis=0), jnp.zeros(1, block.dtype), margins
 
     def between_pairs(block: Array, a: Masses, b: Masses, own: Array) -> tuple[Array, ...]:
@@ -85,14 +111,12 @@ def exact_forms(kernel: Kernel, points: Array, labellings: Labellings, paired: b
                 sums = between_pairs(block, a_masses, b_masses, own)
             else:
                 sums = between_rows(block, a_masses, b_masses)
-            total = row_sums(row_sums(block, b_masses)[None], a_masses)
-            return *sums, total, (block**2).sum()[None]
+            return *sums, block.sum()[None], (block**2).sum()[None]
 
         return lax.map(one_kernel, kernel(a, b))
 
     def on_diagonal(rows: Array, masses: Masses) -> Array:
-        own = jax.vmap(lambda row: kernel(row[None], row[None])[:, 0, 0], out_axes=1)(rows)
-        return matmul(own, masses.dense(sizes) ** 2)
+        return matmul(_own(kernel, rows), masses.dense(sizes) ** 2)
 
     diagonal = sum_over_rows(on_diagonal, points, masses, labellings.batch, count)
     changing, fixed, margins, total, squares = sum_over_tiles(tile, (points, masses), count)
@@ -111,8 +135,7 @@ class Span(NamedTuple):
 
 def span_of(
     kernel: Kernel,
-    points: Array,
-    count: Count,
+    pool: Pool,
     landmarks: int,
     gains_of: Callable[[Array], Array] | None,
 ) -> Span:
@@ -120,8 +143,8 @@ def span_of(
 
     `gains_of` maps the eigenvalues of the N x N matrices to weights on their eigenmodes.
     """
-    chosen = points[:landmarks]
-    real = present(len(points), count).astype(points.dtype)
+    points, count = pool.rows, pool.count
+    chosen, real = points[:landmarks], pool.present.astype(points.dtype)
     counted = real[:landmarks]
     among = kernel(chosen, chosen) * counted * counted[:, None]
     start = lax.stop_gradient(among.sum(1, keepdims=True) / counted.sum())
@@ -134,6 +157,9 @@ def span_of(
 
     drift, scatter = sum_over_rows(moments, points, real, width, count)
     offset, gains = start + drift / count, jnp.ones_like(start)
+    if pool.weights is not None:
+        by_shares = sum_over_rows(moments, points, pool.shares.astype(points.dtype), width, count)
+        offset = start + by_shares[0]
     if gains_of is not None:
         mean = matmul(drift / count, basis)
         eigenvalues, rotation = _eigenpairs(lax.stop_gradient(scatter - count * mean.mT * mean))
@@ -150,31 +176,20 @@ def span_of(
 def landmark_forms(kernel: Kernel, points: Array, span: Span, labellings: Labellings) -> Forms:
     sizes = labellings.sizes(points.dtype)
 
-    def form(a: Array, b: Array) -> Array:
-        return lax.collapse(matmul(span.gains, a * b), 0, 2)
-
-    def sums(tile: tuple[Array, Array, Array], masses: Masses) -> tuple[Array, ...]:
-        (rows, own, shares), dense = tile, masses.dense(sizes)
+    def sums(tile: tuple[Array, Array], masses: Masses) -> tuple[Array, ...]:
+        (rows, own), dense = tile, masses.dense(sizes)
         embedded = masses.product((kernel(rows, span.landmarks) - span.offset).mT, sizes)
-        return embedded, matmul(own.T * shares[None], dense), matmul(own.T, dense**2)
+        return embedded, matmul(own.T, dense), matmul(own.T, dense**2)
 
-    shares = labellings.shares.astype(points.dtype)
-    tiled, masses = (points, span.diagonal, shares), labellings.packed()
+    tiled, masses = (points, span.diagonal), labellings.packed()
     embedded, linear, diagonal = sum_over_rows(
         sums, tiled, masses, span.offset.size, labellings.count
     )
-    modes = matmul(span.basis.mT, embedded)
+    biased = lax.collapse(matmul(span.gains, matmul(span.basis.mT, embedded) ** 2), 0, 2)
     squares = (span.gains**2).sum(axis=2).reshape(-1, 1) - (span.diagonal**2).sum(axis=0)[:, None]
-    margins, total = -linear, -matmul(shares**2, span.diagonal)[:, None]
-    if labellings.weights is not None:  # or else the kernel is centred on the shares already
-
-        def pooled(rows: Array, shares: Array) -> Array:
-            return matmul((kernel(rows, span.landmarks) - span.offset).mT, shares[:, None])
-
-        mean = sum_over_rows(pooled, points, shares, span.offset.size, labellings.count)
-        mean = matmul(span.basis.mT, mean)
-        margins, total = margins + form(mean, modes), total + form(mean, mean)
-    return Forms(form(modes, modes) - diagonal, margins, total, jnp.maximum(squares, 0), diagonal)
+    # The rows of a centred kernel sum to zero, so off the diagonal they sum to minus it.
+    margins, total = -linear, -span.diagonal.sum(axis=0)[:, None]
+    return Forms(biased - diagonal, margins, total, jnp.maximum(squares, 0), diagonal)
 
 
 def _whitening(among: Array) -> Array:

@@ -14,7 +14,14 @@ from jts.numerics.ties import rounding_error
 from jts.resampling.labellings import Labellings
 from jts.resampling.pool import Pool
 from jts.resampling.statistic import Layout, MassStatistic, Statistic
-from jts.statistics.kernel.forms import Forms, Span, exact_forms, landmark_forms, span_of
+from jts.statistics.kernel.forms import (
+    Forms,
+    Span,
+    exact_forms,
+    exact_spreads,
+    landmark_forms,
+    span_of,
+)
 
 MAX_EXACT_ROWS = 200_000
 MAX_LANDMARKS = 4096
@@ -38,6 +45,7 @@ class KernelState(NamedTuple):
     points: Points
     settings: Any
     span: Span | None
+    spreads: Array | None = None  # with event weights; see `Forms.with_noise`
     # Under a design, each kernel's mean and 1 / sd over labellings, and the rounding on that scale.
     null: tuple[Array, Array, Array] | None = None
 
@@ -94,7 +102,11 @@ class KernelStatistic(MassStatistic):
     def set_up(self, key: Array, pool: Pool) -> KernelState:
         points, landmarks = self.points(pool), self.n_landmarks
         if landmarks is None:
-            return KernelState(points, self.settings(points, pool.count), None)
+            state = KernelState(points, self.settings(points, pool.count), None)
+            if pool.weights is None:
+                return state
+            given = points.pool.rows, pool.shares.astype(points.pool.rows.dtype), pool.count
+            return state._replace(spreads=exact_spreads(partial(self.kernel, state), *given))
         rows = points.pool.rows
         few = points._replace(pool=Pool(rows[:landmarks]))
         chosen = (
@@ -103,14 +115,16 @@ class KernelStatistic(MassStatistic):
             else jnp.minimum(landmarks, pool.real)
         )
         state = KernelState(points, self.settings(few, chosen), None)
-        span = span_of(partial(self.kernel, state), rows, pool.count, landmarks, self.gains)
-        return state._replace(span=span)
+        span = span_of(partial(self.kernel, state), points.pool, landmarks, self.gains)
+        return state._replace(span=span, spreads=None if pool.weights is None else span.diagonal)
 
     def forms(self, state: KernelState, labellings: Labellings) -> Forms:
         kernel, rows = partial(self.kernel, state), state.points.pool.rows
         if state.span is None:
-            return exact_forms(kernel, rows, labellings, self.paired)
-        return landmark_forms(kernel, rows, state.span, labellings)
+            forms = exact_forms(kernel, rows, labellings, self.paired)
+        else:
+            forms = landmark_forms(kernel, rows, state.span, labellings)
+        return forms if state.spreads is None else forms.with_noise(state.spreads, labellings)
 
     def tolerance(self, state: KernelState, scores: Array) -> Array:
         # A form is what is left when large terms cancel, and it keeps their rounding.

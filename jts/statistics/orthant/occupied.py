@@ -103,7 +103,13 @@ def largest_gaps(
 
 
 def _assign_slots(
-    codes: Array, d: int, pending: Array, too_light: Array, salt: Array, count: int, heft: Array | None = None
+    codes: Array,
+    d: int,
+    pending: Array,
+    too_light: Array,
+    salt: Array,
+    count: int,
+    heft: Array | None = None,
 ) -> tuple[Array, Array]:
     """Gives whole orthants a slot each (`count` for none), and says which rows still wait."""
     rows = len(pending)

@@ -16,8 +16,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from jts.numerics.products import matmul
 from jts.numerics.device import argsort
+from jts.numerics.products import matmul
 from jts.numerics.tiles import Count, map_tiles, present, sum_over_range, tile_rows
 from jts.resampling.labellings import Labellings
 from jts.statistics.orthant import grid
@@ -48,7 +48,9 @@ class Slabs(NamedTuple):
 def cost(rows: int, d: int, words: int, weighted: bool) -> float:
     """Population counts' worth of work for one labelling, with slabs `words` words wide."""
     side = math.ceil(rows / (WORD * words)) + 1
-    return GRID_COST * (d + 1) * side**d + rows * 2 ** (d - 1) * (d * words * (WORD if weighted else 1) + 4)
+    return GRID_COST * (d + 1) * side**d + rows * 2 ** (d - 1) * (
+        d * words * (WORD if weighted else 1) + 4
+    )
 
 
 def best_width(rows: int, d: int, weighted: bool = False) -> int:

@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax import Array
 from jax.typing import ArrayLike
 
-from jts.inputs.weights import WeightsLike
 from jts.inputs.samples import SampleLike
+from jts.inputs.weights import WeightsLike
 from jts.numerics.checks import check_number
 from jts.numerics.products import matmul
 from jts.numerics.scaling import standardise
@@ -19,7 +19,14 @@ MAX_COLUMNS, MAX_ROWS = 10, 100_000
 MAXIMUM_TEMPERATURE = 0.1  # of the soft maximum over gaps, relative to that of the comparisons
 
 
-def soft_ddks(x: SampleLike, y: SampleLike, temperature: ArrayLike = 0.2, *, x_weights: WeightsLike = None, y_weights: WeightsLike = None) -> Array:
+def soft_ddks(
+    x: SampleLike,
+    y: SampleLike,
+    temperature: ArrayLike = 0.2,
+    *,
+    x_weights: WeightsLike = None,
+    y_weights: WeightsLike = None,
+) -> Array:
     """A smooth ddKS for gradient descent. It tends to `ddks(x, y)` as the temperature falls.
 
     Each comparison with a centre becomes a sigmoid, `temperature` pooled standard deviations wide.

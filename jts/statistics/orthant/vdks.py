@@ -87,7 +87,11 @@ class VDKS(Orthant):
             chosen = ~coarse[grid.flat_index(slabs, self.side)] & pool.present
             centres = jnp.nonzero(chosen, size=refine, fill_value=-1)[0].astype(jnp.int32)
             centres = jnp.where(centres < 0, jnp.maximum(centres[0], 0), centres)
-            refined = (exact.prepare(ranks, pool.count, pool.weights is not None), centres, chosen.any())
+            refined = (
+                exact.prepare(ranks, pool.count, pool.weights is not None),
+                centres,
+                chosen.any(),
+            )
         return Voxels(slabs, coarse, refined)
 
     def measure(self, state: Voxels, labellings: Labellings) -> Array:
