@@ -15,8 +15,8 @@ from jts.resampling.noted import Tabular
 
 SHOWN_PARTS = 4
 WHY_INVALID = (
-    "The input held NaN or infinity, or its design or weights would have been refused. Outside "
-    "jit and vmap, the same call says which."
+    "The input held NaN or infinity, clusters of clearly unlike sizes, too few blocks, or weights "
+    "that are refused. Outside jit and vmap, the same call says which."
 )
 
 
