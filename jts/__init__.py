@@ -4,8 +4,14 @@ from importlib import import_module
 from types import ModuleType
 
 from jts import ntk, parts, problems, testing, vae
+from jts.analyses.distances.distance import distance
+from jts.analyses.distances.result import Distance
+from jts.analyses.drift.monitor import monitor
+from jts.analyses.drift.result import Drift
 from jts.analyses.explanation.explain import explain
 from jts.analyses.explanation.result import Explanation, Region
+from jts.analyses.generators.closer import Closer, closer
+from jts.analyses.generators.copying import Copying, copying
 from jts.analyses.k_sample import KSampleResult, k_sample_test
 from jts.analyses.one_sample import Cdf, ddks_one_sample, one_sample_test
 from jts.analyses.pairwise import PairwiseResult, pairwise
@@ -59,9 +65,13 @@ __all__ = [
     "Blocks",
     "Cdf",
     "Classifier",
+    "Closer",
     "Clusters",
     "Comparison",
+    "Copying",
     "Design",
+    "Distance",
+    "Drift",
     "Energy",
     "Explanation",
     "FeatureStatistic",
@@ -97,16 +107,20 @@ __all__ = [
     "VAEDivergence",
     "WeightsLike",
     "Witness",
+    "closer",
     "compare",
     "contrast",
+    "copying",
     "ddks",
     "ddks_one_sample",
     "ddks_significance",
+    "distance",
     "explain",
     "formulation",
     "k_sample_test",
     "load",
     "min_sample_size",
+    "monitor",
     "ntk",
     "one_sample_test",
     "pairwise",

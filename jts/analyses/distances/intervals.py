@@ -9,6 +9,7 @@ from jts.analyses.distances.noise import (
     quotient,
     student_factor,
     unbiased_linear_variance,
+    variance_growth,
     with_variance,
 )
 
@@ -28,7 +29,7 @@ def kernel_interval(noise: Noise, tail: Array) -> Array:
     linear, quadratic = noise.linear * wider / size, noise.quadratic * wider / size
     # A negative estimate is only luck, and must not earn a tighter upper end than 0 does.
     seen, leaning = jnp.maximum(noise.value / size, 0), noise.leaning / size
-    growth, most_growth = _growth(linear, quadratic)
+    growth, most_growth = variance_growth(linear, quadratic)
     at_seen = jnp.minimum(unbiased_linear_variance(linear, quadratic), seen * most_growth)
 
     def share_above(distance: Array) -> Array:
@@ -46,19 +47,6 @@ def kernel_interval(noise: Noise, tail: Array) -> Array:
     low, high = lax.fori_loop(0, HALVINGS, halve, start)
     silent = (noise.linear == 0).all() & (noise.quadratic == 0).all()
     return jnp.where(silent, seen, jnp.stack([low[0], high[1]])) * size
-
-
-def _growth(linear: Array, quadratic: Array) -> tuple[Array, Array]:
-    """How fast the linear term's variance grows with the distance: likely, and at most.
-
-    That is 4 times the variance of e along the gap. The likely one is the larger of that along the
-    estimated gap, and that along the directions which make the quadratic term skewed.
-    """
-    spread = (quadratic**2).mean()
-    along_gap = 2 * quotient((linear**2 * quadratic).mean(), (linear**2).mean())
-    by_skew = quotient((quadratic**3).mean(), spread)
-    most = jnp.sqrt(8 * spread)
-    return jnp.clip(jnp.maximum(along_gap, by_skew), 0, most), most
 
 
 def gap_interval(value: Array, null: Array, sizes: Array, tied: bool, tail: Array) -> Array:

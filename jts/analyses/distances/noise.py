@@ -104,6 +104,19 @@ def unbiased_linear_variance(linear: Array, quadratic: Array) -> Array:
     return jnp.maximum((linear**2).mean() - 2 * (quadratic**2).mean(), 0)
 
 
+def variance_growth(linear: Array, quadratic: Array) -> tuple[Array, Array]:
+    """How fast the linear term's variance grows with the distance: likely, and at most.
+
+    That is 4 times the variance of e along the gap. The likely one is the larger of that along the
+    estimated gap, and that along the directions which make the quadratic term skewed.
+    """
+    spread = (quadratic**2).mean()
+    along_gap = 2 * quotient((linear**2 * quadratic).mean(), (linear**2).mean())
+    by_skew = quotient((quadratic**3).mean(), spread)
+    most = jnp.sqrt(8 * spread)
+    return jnp.clip(jnp.maximum(along_gap, by_skew), 0, most), most
+
+
 def with_variance(draws: Array, variance: Array) -> Array:
     return draws * jnp.sqrt(quotient(variance, (draws**2).mean()))
 

@@ -1,0 +1,1 @@
+"""A reference against a stream of batches."""

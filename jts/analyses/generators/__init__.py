@@ -1,0 +1,1 @@
+"""Which of two generative models is closer to the data, and whether one copies it."""

@@ -1,0 +1,86 @@
+"""Rows of a table as points, with distances that no column's unit or outliers can rule."""
+
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jts.inputs.pool import pool_samples
+from jts.inputs.samples import Sample
+from jts.numerics.distances import squared_distances
+from jts.numerics.frozen import Frozen, static
+from jts.numerics.products import add_by_place
+from jts.numerics.tiles import map_columns
+from jts.resampling.features import inverse_root
+from jts.resampling.padding import capacity_for, pad_rows
+from jts.statistics.default.columns import READS
+
+REACH = 8  # typical deviations, or about 4 standard ones, at which a value levels off
+STEP = 2.0  # standard deviations: how far apart two levels are, or a gap and a middling number
+
+
+class Points(NamedTuple):
+    numbers: Array  # (rows, k) standardised columns, then flags for their gaps
+    levels: Array  # (rows, categories)
+
+    def at(self, rows: Any) -> "Points":
+        return Points(self.numbers[rows], self.levels[rows])
+
+    def squared_distances(self, other: "Points") -> Array:
+        unlike = (self.levels[:, None] != other.levels[None]).sum(axis=2)
+        return squared_distances(self.numbers, other.numbers) + STEP**2 * unlike
+
+
+class Pooled(Frozen):
+    """Several samples, one after another, padded so that one program serves many sizes."""
+
+    views: Any
+    sizes: Any
+    valid: Any
+    categories: tuple[int, ...] = static()
+    has_gaps: bool = static()
+
+    @classmethod
+    def of(cls, samples: list[Sample]) -> "Pooled":
+        pool, sizes = pool_samples(samples, READS), np.array([*map(len, samples)], np.int32)
+        views = jax.tree.map(lambda view: pad_rows(view, capacity_for(len(view))), pool.rows)
+        has_gaps = any(sample.gaps is not None for sample in samples)
+        return cls(views, sizes, pool.finite, samples[0].categories, has_gaps)
+
+    @property
+    def places(self) -> Array:
+        return jnp.arange(len(self.views[0]), dtype=jnp.int32)
+
+    @property
+    def members(self) -> Array:
+        """(samples, capacity) flags."""
+        ends = jnp.cumsum(self.sizes)[:, None]
+        return (ends - self.sizes[:, None] <= self.places[None]) & (self.places[None] < ends)
+
+    def points(self, weights: Array) -> Points:
+        """On the scales that the rows have under these weights."""
+        ranks, values, gaps = map(jnp.asarray, self.views)
+        scale: Any = jax.vmap(_standardised, (1, 1, 1, None), 1)
+        numbers = map_columns(lambda tile: scale(*tile, weights), (ranks, values, gaps))
+        if self.has_gaps:
+            is_number = ~np.isin(np.arange(gaps.shape[1]), self.categories)
+            numbers = jnp.hstack([numbers, STEP * gaps[:, is_number].astype(numbers.dtype)])
+        return Points(numbers, ranks[:, np.array(self.categories, int)])
+
+
+def _standardised(ranks: Array, values: Array, gaps: Array, weights: Array) -> Array:
+    """One column, with its far tails drawn in. A gap is 0, and so is all of a category."""
+    weights = jnp.where(gaps, 0, weights).astype(values.dtype)
+    weights /= jnp.maximum(weights.sum(), jnp.finfo(values.dtype).tiny)
+    through = jnp.cumsum(add_by_place(weights, ranks, len(ranks)))[ranks]
+    # The slack keeps rounding from choosing between two rows that halve the weight exactly.
+    upper = (through > 0.499) & (weights > 0)
+    deviations = jnp.where(gaps, 0, values - values.min(where=upper, initial=values.max()))
+    counted = weights * (deviations != 0)
+    logs = jnp.log(jnp.where(counted > 0, jnp.abs(deviations), 1))
+    typical = jnp.exp((counted * logs).sum() / jnp.maximum(counted.sum(), 1e-30))
+    bounded = REACH * jnp.tanh(deviations / typical / REACH)
+    variance = (weights * (bounded - (weights * bounded).sum()) ** 2).sum()
+    return bounded * inverse_root(jnp.where(variance > 0, variance, 1))
