@@ -14,10 +14,12 @@ import jax
 import numpy as np
 import pandas as pd
 import pytest
+from stored import reader
 from stored.make import FOLDER, MODELS, OWN_DECODER, images, outputs, vae_on_images
-from support import KEY
+from support import KEY, normal_pair
 
 import jts
+from jts.inputs.new_rows import read_new_rows
 from jts.storage.names import read_name, write_name
 
 TABLE, IMAGES = FOLDER / "vae-table-1.jts", FOLDER / "vae-images-1.jts"
@@ -54,28 +56,30 @@ def test_every_kept_file_is_tried():
 
 
 def test_the_documented_format_is_enough_to_decode():
-    with zipfile.ZipFile(TABLE) as archive:
-
-        def arrays(entry):
-            if "array" not in entry:
-                return entry
-            return np.frombuffer(archive.read(entry["array"]), entry["type"]).reshape(
-                entry["shape"]
-            )
-
-        stored = json.loads(archive.read("jts.json"), object_hook=arrays)
-    units = latents = np.linspace(-1, 1, 16).reshape(8, 2)
-    for layer in stored["decoder"]["hidden"]:
-        units, norm = units @ layer["kernel"] + layer["bias"], layer["norm"]
-        units = np.where(units > 0, units, np.expm1(units)) - norm["mean"]
-        units = units / np.sqrt(norm["variance"] + 1e-5) * norm["scale"] + norm["bias"]
-    last, scaler, columns = stored["decoder"]["output"], stored["scaler"], stored["columns"]
-    mean, log_variance = np.split(units @ last["kernel"] + last["bias"], 2, axis=1)
-    mean = (mean + scaler["shift"]) * scaler["unit"] + scaler["origin"]
-    variance = (stored["variance_floor"] + np.exp(log_variance)) * scaler["unit"] ** 2
+    latents, stored = np.linspace(-1, 1, 16).reshape(8, 2), reader.document(TABLE)
+    means, variances = zip(*(reader.decode(stored, latent) for latent in latents), strict=True)
     law = jts.load(TABLE).decode(latents)
-    np.testing.assert_allclose(law.mean, mean * columns["unit"] + columns["offset"], rtol=1e-4)
-    np.testing.assert_allclose(law.variance, variance * columns["unit"] ** 2, rtol=1e-4)
+    np.testing.assert_allclose([law.mean, law.variance], [means, variances], rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["witness-table-1", "witness-wide-1"])
+def test_the_documented_format_is_enough_to_score(name):
+    witness, stored = kept(name), reader.document(FOLDER / f"{name}.jts")
+    rows = read_new_rows(witness.header, MODELS[name][1], witness.offset, witness.unit)
+    expected = json.loads((FOLDER / f"{name}.json").read_text())["scores"]
+    found = [reader.score(stored, row) for row in np.asarray(rows, float)]
+    np.testing.assert_allclose(found, expected, atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_new_witness_comes_back_exactly(tmp_path):
+    x, y = normal_pair(60, 60, 3, shift=0.5)  # the shapes of the snippet in docs/saving.md
+    witness = jts.Classifier().fit(KEY, x, y)
+    ensemble = witness.ensemble  # every expert must count
+    panel = ensemble.panel.updated(weights=np.full_like(ensemble.panel.weights, 1e-3))
+    witness = witness.updated(ensemble=ensemble.updated(panel=panel))
+    jts.save(tmp_path / "model", witness)
+    np.testing.assert_array_equal(jts.load(tmp_path / "model")(x), witness(x))
 
 
 def test_a_new_fit_comes_back_exactly(tmp_path):

@@ -10,8 +10,9 @@ from jts.numerics.brief import brief, brief_name
 from jts.numerics.frozen import is_traced
 from jts.resampling.noted import PICK_ONE
 from jts.statistics.neural.adapter import Network
+from jts.statistics.neural.witness import Witness
 from jts.statistics.vae.fitted import FittedVAE
-from jts.storage import vae
+from jts.storage import vae, witness
 from jts.storage.archive import DOCUMENT, read_document, with_arrays, write_archive
 from jts.storage.columns import require
 from jts.storage.networks import WrongNetworkError
@@ -19,15 +20,15 @@ from jts.storage.writing import PathLike, check_path, whole_file
 
 FORMAT, VERSION = "jts", 1
 ZIP_START = b"PK\x03\x04"
-KINDS: dict[str, tuple[type, Any]] = {"vae": (FittedVAE, vae)}
+KINDS: dict[str, tuple[type, Any]] = {"vae": (FittedVAE, vae), "witness": (Witness, witness)}
 
 
 def save(path: PathLike, fitted: Any) -> None:
     """Writes a fitted VAE or a witness to a file, which every later release can load.
 
     The file takes the place of an older one only once all of it is written. It holds no code: of
-    a network of your own it has the weights, and `load` needs the network again. It holds no rows
-    either, but has the names of the columns and of their levels, and a few typical values.
+    a network of your own it has the weights, and `load` needs the network again. It does hold data:
+    the names of columns and levels, typical values, and in a default witness some training rows.
     """
     check_path(path)
     kind = next((name for name, (cls, _) in KINDS.items() if isinstance(fitted, cls)), None)

@@ -1,12 +1,12 @@
 """Networks. An `MLP` is stored whole. Of a user's own, which is code, only the weights are."""
 
+from functools import partial
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from jts.numerics.programs import compiled
 from jts.statistics.neural import adapter
 from jts.statistics.neural.mlp import MLP, relu
 from jts.statistics.neural.networks import PRODUCT_NETWORK
@@ -145,10 +145,6 @@ def _fill(network: Any, stored: dict[str, Any], rows: np.ndarray, copies: int) -
 
 def _probe(network: Any, weights: Any, rows: np.ndarray, copies: int) -> np.ndarray:
     """The first copy's outputs, which tell networks apart whose weights have the same shapes."""
-    first = jax.tree.map(lambda leaf: np.asarray(leaf)[(0,) * copies], weights)
-    return np.asarray(compiled(_outputs)(first, rows, network=network), np.float64)
-
-
-def _outputs(weights: Any, rows: Any, *, network: Any) -> Any:
-    params, state = weights
-    return adapter.run(network, params, state, rows)[0]
+    params, state = jax.tree.map(lambda leaf: np.asarray(leaf)[(0,) * copies], weights)
+    outputs, _ = jax.jit(partial(adapter.run, network))(params, state, rows)
+    return np.asarray(outputs, np.float64)

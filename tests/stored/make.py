@@ -17,6 +17,7 @@ from jts.vae import MLP, VAE
 
 FOLDER = Path(__file__).parent
 OWN_DECODER = nn.Dense(6)
+OWN_NETWORK = nn.Sequential([nn.Conv(2, (2,)), lambda units: units.mean(axis=1), nn.Dense(1)])
 
 
 def table(rows, offset=0):
@@ -56,10 +57,46 @@ def vae_on_images():
     return jts.vae.fit(jax.random.key(0), images(40), vae)
 
 
+def witness_on_table():
+    y = table(40, 300)
+    return evened(jts.Classifier().fit(jax.random.key(0), table(40), y.assign(heat=y.heat**2)))
+
+
+def witness_on_wide_rows():
+    return evened(jts.Classifier().fit(jax.random.key(0), waves(40), 1.3 * waves(40, 99)))
+
+
+def evened(witness):
+    """Gives every part some weight, so that a change to any of them shows in the scores."""
+    ensemble, panel = witness.ensemble, witness.ensemble.panel
+    rows = np.random.default_rng(0).normal(size=(50, len(witness.unit))).astype(np.float32)
+
+    def variants(rows):
+        view = panel.viewer(ensemble.stages[0](rows))
+        return jax.numpy.concatenate([expert(view).mean(axis=1) for expert in panel.experts])
+
+    spreads = np.asarray(jax.jit(variants)(rows)).std(axis=1)
+    panel = panel.updated(weights=0.1 / np.where(spreads > 0, spreads, 1))
+    weights = np.full_like(ensemble.weights, 0.2)
+    return witness.updated(ensemble=ensemble.updated(panel=panel, weights=weights))
+
+
+def waves(rows, offset=0):
+    return np.sin((np.arange(66 * rows) + offset) ** 1.5).astype(np.float32).reshape(rows, 66)
+
+
+def witness_of_own_network():
+    classifier = jts.Classifier(OWN_NETWORK, loss="logit", epochs=9, standardise=False)
+    return classifier.fit(jax.random.key(0), images(40) / 255, images(40, 7) / 400)
+
+
 # name: how it was fitted, the rows to try it on, and what `load` needs
 MODELS = {
     "vae-table-1": (vae_on_table, new_table(), {}),
     "vae-images-1": (vae_on_images, images(4, 9), {"decoder": OWN_DECODER}),
+    "witness-table-1": (witness_on_table, new_table(), {}),
+    "witness-wide-1": (witness_on_wide_rows, waves(8, 7), {}),
+    "witness-own-1": (witness_of_own_network, images(4, 9) / 255, {"network": OWN_NETWORK}),
 }
 
 
