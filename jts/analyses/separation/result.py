@@ -13,6 +13,10 @@ from jts.statistics.neural.witness import WHY_DIVERGED
 TOO_FEW = (
     "There are too few independent rows, pairs, clusters or blocks to say how sure the AUC is."
 )
+TWINS = (
+    "The AUC is below chance. Unless that is luck, rows of one sample have near twins in the "
+    "other, which hides any difference. If they are partners, pass design=jts.Paired()."
+)
 
 
 class Separation(Noted):
@@ -47,16 +51,20 @@ class Separation(Noted):
             return self.remarks
         if np.isnan(self.auc).any():
             return (*self.remarks, WHY_DIVERGED if np.all(self.valid) else WHY_INVALID)
-        return self.remarks + (TOO_FEW,) * bool((np.diff(self.interval) == 1).any())
+        low, high = np.moveaxis(np.asarray(self.interval), -1, 0)
+        found = ((TOO_FEW, high - low == 1), (TWINS, high < 0.5))
+        return (*self.remarks, *(note for note, applies in found if applies.any()))
 
     def __repr__(self) -> str:
         if not is_concrete(self.auc):
             return f"Separation(auc={self.auc!r})"
         low, high = map(_show, np.moveaxis(np.asarray(self.interval), -1, 0))
         sure = f"about {show(100 * np.unique(self.confidence).squeeze())}% confidence"
+        blocks = [] if self.block_length is None else [show(self.block_length)]
         return self._with_notes([
             "Separation by a classifier (0.5 is chance)",
             f"  rows           {describe_rows(self.sizes, self.row_shape, self.names)}",
+            *(f"  blocks         of {length} rows" for length in blocks),
             f"  AUC            {_show(self.auc)}, from {low} to {high} with {sure}",
             f"  accuracy       {_show(self.accuracy)}",
             f"  changed share  at least {_show(self.changed_share)}",

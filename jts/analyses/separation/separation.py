@@ -19,8 +19,10 @@ from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import Frozen, static
 from jts.numerics.keys import check_key, split_key
 from jts.numerics.programs import compiled
+from jts.resampling.blocks import warn_of_series
 from jts.resampling.designs import Design, fit_design
 from jts.resampling.plan import Plan, plan_test
+from jts.resampling.result import is_concrete
 from jts.resampling.statistic import Layout, MassStatistic, Padding, Statistic
 from jts.statistics.neural.classifier import Classifier
 from jts.statistics.neural.examples import Examples
@@ -72,12 +74,15 @@ def separation(
     _check_sizes(samples, folds)
     fitted = fit_design(design, samples)
     plan, _ = plan_test(check_key(key), samples, _CrossFitted(classifier), fitted)
-    return _separate(_Task(plan, confidence, int(folds))).updated(
+    found, remarks = _separate(_Task(plan, confidence, int(folds))), notes_on(samples)
+    if design is None and is_concrete(found.interval) and np.asarray(found.interval)[0] > 0.5:
+        remarks += warn_of_series(samples, np.zeros(()))  # as for a test that rejects
+    return found.updated(
         names=tuple(sample.label for sample in samples),
         block_length=fitted.block_length,
         sizes=tuple(np.array(len(sample), np.int32) for sample in samples),
         row_shape=samples[0].row_shape,
-        remarks=notes_on(samples),
+        remarks=remarks,
     )
 
 

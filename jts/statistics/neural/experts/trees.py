@@ -16,9 +16,9 @@ from jts.numerics.products import matmul
 from jts.statistics.neural.experts.expert import Expert, Lesson
 from jts.statistics.neural.experts.view import ROUNDING, View
 
-DEPTH, CANDIDATES, BATCH = 4, 64, 2048
+DEPTH, CANDIDATES, BATCH = 5, 64, 2048
 RATE, PRIOR_ROWS = 0.3, 4
-LEAST_TREES, MOST_TREES, ROWS_A_TREE = 8, 256, 12
+LEAST_TREES, MOST_TREES, ROWS_A_TREE = 8, 256, 4
 PATIENCE = 12  # trees without a gain on the members' own folds, or a quarter of those so far
 COMPONENTS = 16
 # How often a question is about each kind of input.
