@@ -66,49 +66,56 @@ def normal(rng, distance=0.0, n=500, m=500, d=5):
     """Means that are this far apart, in a random direction."""
     direction = rng.normal(size=d)
     shift = distance * direction / np.linalg.norm(direction)
-    return rng.normal(size=(n, d)), rng.normal(shift, size=(m, d)), None
+    return rng.normal(size=(n, d)), rng.normal(shift, size=(m, d)), {}
 
 
 def resampled(rng):
-    return *(rows[rng.integers(150, size=500)] for rows in normal(rng)[:2]), None
+    return *(rows[rng.integers(150, size=500)] for rows in normal(rng)[:2]), {}
 
 
 def shared_rows(rng):
     x, y, _ = normal(rng)
-    return x, np.vstack([x[:250], y[250:]]), None
+    return x, np.vstack([x[:250], y[250:]]), {}
 
 
 def flags(rng):
-    return *(rows > 0.5 for rows in normal(rng)[:2]), None
+    return *(rows > 0.5 for rows in normal(rng)[:2]), {}
 
 
 def paired(rng):
     x, noise, _ = normal(rng)
-    return x, 0.9 * x + 0.19**0.5 * noise, jts.Paired()
+    return x, 0.9 * x + 0.19**0.5 * noise, {"design": jts.Paired()}
 
 
 def clustered(rng):
     ids = np.arange(500) // 20
     x, y = (rows + rng.normal(size=(25, 5))[ids] for rows in normal(rng)[:2])
-    return x, y, jts.Clusters(ids, ids)
+    return x, y, {"design": jts.Clusters(ids, ids)}
 
 
 def confounded(rng):
     sites = [rng.random(500) < share for share in (0.25, 0.75)]
     x, y = (rows + 2 * own[:, None] for rows, own in zip(normal(rng)[:2], sites, strict=True))
-    return x, y, jts.Strata(*sites)
+    return x, y, {"design": jts.Strata(*sites)}
 
 
 def series(rng):
     x, y = signal.lfilter([1], [1, -0.7], rng.normal(size=(2, 550, 5)), axis=1)[:, 50:]
-    return x, y, jts.Blocks()
+    return x, y, {"design": jts.Blocks()}
+
+
+def weighted(rng):
+    """y is moved, and its weights move it back. A seventh of them are negative."""
+    x, y, _ = normal(rng)
+    signs = np.where(rng.random(500) < 1 / 7, -1, 1)
+    return x, y + 0.7 * np.eye(5)[0], {"y_weights": signs * np.exp(-0.7 * y[:, 0])}
 
 
 def repeated(draw, trials):
     results = []
     for trial, key in enumerate(keys(trials)):
-        x, y, design = draw(np.random.default_rng(trial))
-        found = jts.separation(key, x, y, design=design)
+        x, y, options = draw(np.random.default_rng(trial))
+        found = jts.separation(key, x, y, **options)
         results.append([found.auc, *np.asarray(found.interval), found.changed_share])
     return np.array(results).T
 
@@ -165,6 +172,7 @@ DEPENDENT = {
     "25 clusters a sample": (clustered, 0),
     "two confounded strata": (confounded, 0),
     "series": (series, 0),
+    "weights": (weighted, 0),
 }
 TABLES = {
     "tables": real_tables,

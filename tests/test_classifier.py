@@ -268,6 +268,20 @@ def test_a_witness_reads_categories_and_gaps_at_any_size_and_pickles():
     np.testing.assert_array_equal(fewer, scores[:7])
 
 
+@pytest.mark.slow
+def test_log_odds_reweight_one_weighted_sample_to_the_other(optimised):
+    x, y = normal_pair(4000, 4000, 1, shift=-0.6)
+    rng = np.random.default_rng(1)
+    # These weights move y to a mean of -1, and the signs change nothing.
+    weights = np.exp(-0.4 * y[:, 0]) * np.where(rng.random(4000) < 0.15, -1, 1)
+    witness = jts.Classifier(loss="logit").fit(KEY, x, y, y_weights=weights)
+    fresh = rng.normal(-1, size=(8000, 1))
+    factors = np.exp(np.asarray(witness(fresh)))
+    # Ignoring the weights would give a mean of -0.4.
+    assert abs(np.average(fresh[:, 0], weights=factors)) < 0.2
+    assert factors.mean() == pytest.approx(1, abs=0.15)
+
+
 def test_curves_end_at_the_test():
     classifier = replace(jts.Classifier.paper(width=8, epochs=5), train_share=0.5)
     x, y = normal_pair(70, 50, 2, shift=1)

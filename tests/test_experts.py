@@ -42,7 +42,7 @@ def test_the_blend_is_a_logistic_regression_with_no_negative_factor():
         return -special.log_expit(signs * (given[:2] @ scores[:2] + given[2])).sum()
 
     free = optimize.minimize(loss, np.zeros(3)).x
-    np.testing.assert_allclose([*factors[:2], offset], free, rtol=0.12)  # less toll and prior
+    np.testing.assert_allclose([*factors[:2], offset], free, rtol=0.03)  # but for the prior
     assert 0 <= factors[2] < 1e-6 and factors[3] == 0
 
 

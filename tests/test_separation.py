@@ -144,6 +144,15 @@ def test_a_design_makes_the_interval_cover(draw):
     assert (low > 0.5).mean() > 0.15
 
 
+@pytest.mark.slow
+def test_weights_describe_the_law_that_is_compared():
+    x, y = centred_pair(4000, 4000, 1, 0)
+    signs = np.where(np.arange(4000) % 7, 1, -1)
+    for slope, best in ((1, 0.5), (-0.5, stats.norm.cdf(1.5 / 2**0.5))):
+        found = jts.separation(KEY, x, y, PLANE, y_weights=signs * np.exp(slope * y[:, 0]))
+        assert found.interval[0] < best < found.interval[1] < found.interval[0] + 0.12
+
+
 def test_one_program_serves_a_capacity_and_agrees_with_jit():
     x, y = centred_pair(300, 700, 1, 0)
     plain = jts.separation(KEY, x, y, PLANE)

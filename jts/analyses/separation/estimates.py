@@ -38,6 +38,7 @@ def estimate(scores: Array, labels: Array, dealt: Deal, folds: int, confidence: 
     weights = cells * dealt.weights[:, None, None]  # (rows, folds, samples)
     totals = weights.sum(axis=0)
     within = weights / _nonzero(totals)
+    totals = jnp.maximum(totals, 0)  # negative weights can outweigh the others in a small fold
     of_folds = totals.prod(axis=1) / _nonzero(totals.sum(axis=1))
     shares = (within * (of_folds / _nonzero(of_folds.sum()))[:, None]).sum(axis=1)
     mean = _Means(shares, dealt.unit)

@@ -13,23 +13,22 @@ from jts.analyses.separation.estimates import estimate
 from jts.analyses.separation.result import Separation
 from jts.inputs.notes import notes_on
 from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.inputs.weights import WeightsLike, weigh
 from jts.numerics.brief import brief
 from jts.numerics.checks import check_count, check_number
 from jts.numerics.device import beside_the_data
-from jts.numerics.frozen import Frozen, static
 from jts.numerics.keys import check_key, split_key
 from jts.numerics.programs import compiled
 from jts.resampling.blocks import warn_of_series
 from jts.resampling.designs import Design, fit_design
-from jts.resampling.plan import Plan, plan_test
+from jts.resampling.plan import plan_test
 from jts.resampling.result import is_concrete
 from jts.resampling.statistic import Layout, MassStatistic, Padding, Statistic
-from jts.statistics.neural.classifier import Classifier
+from jts.statistics.neural.classifier import Classifier, Training
 from jts.statistics.neural.examples import Examples
 
 DEFAULT_CLASSIFIER = Classifier()
 LEAST_ROWS, MOST_FOLDS = 5, 20
-SHORT_RUN_VALUES = 2**21
 
 
 @beside_the_data
@@ -40,6 +39,8 @@ def separation(
     classifier: Classifier = DEFAULT_CLASSIFIER,
     *,
     design: Design | None = None,
+    x_weights: WeightsLike = None,
+    y_weights: WeightsLike = None,
     folds: int = 5,
     confidence: ArrayLike = 0.95,
 ) -> Separation:
@@ -55,6 +56,7 @@ def separation(
         classifier: what to train. Its `train_share` is not used.
         design: what ties rows together. A pair, cluster or block stays in one fold, as copies of a
             row do. With `Strata`, both samples are weighted to one mix of strata.
+        x_weights, y_weights: event weights, which may be negative. They take no design.
         folds: how many parts to deal the rows into.
         confidence: that of the two-sided `interval`, and of the one-sided `changed_share`.
 
@@ -70,13 +72,13 @@ def separation(
         raise TypeError(f"classifier must be a jts.Classifier(...), not {brief(classifier)}.")
     check_count("folds", folds, least=2, most=MOST_FOLDS)
     check_number("confidence", confidence, 0.5, 1)
-    samples = read_samples({"x": x, "y": y})
+    samples = weigh(read_samples({"x": x, "y": y}), x_weights, y_weights)
     _check_sizes(samples, folds)
     fitted = fit_design(design, samples)
     plan, _ = plan_test(check_key(key), samples, _CrossFitted(classifier), fitted)
-    found, remarks = _separate(_Task(plan, confidence, int(folds))), notes_on(samples)
+    found, remarks = _separate(Training(plan), confidence, folds=int(folds)), notes_on(samples)
     if design is None and is_concrete(found.interval) and np.asarray(found.interval)[0] > 0.5:
-        remarks += warn_of_series(samples, np.zeros(()))  # as for a test that rejects
+        remarks += warn_of_series(samples, jax.device_put(np.float32(0)))  # as if a test rejected
     return found.updated(
         names=tuple(sample.label for sample in samples),
         block_length=fitted.block_length,
@@ -109,25 +111,17 @@ class _CrossFitted(MassStatistic):
         return self.updated(classifier=self.classifier.bind(layout))
 
 
-class _Task(Frozen):
-    plan: Plan
-    confidence: ArrayLike
-    folds: int = static()
-
-    @property
-    def short_run(self) -> bool:
-        return self.plan.rows.size <= SHORT_RUN_VALUES
-
-
 @compiled
-def _separate(task: _Task) -> Separation:
-    plan, folds = task.plan, task.folds
+def _separate(training: Training, confidence: ArrayLike, *, folds: int) -> Separation:
+    plan = training.plan
     assert isinstance(plan.statistic, _CrossFitted)
     keys, classifier = split_key(plan.key), plan.statistic.classifier
     rows, labels = jnp.asarray(plan.rows), jnp.asarray(plan.grouping.labels)
     rows = rows if plan.taken is None else rows[plan.taken]
     count, place = plan.grouping.count, jnp.arange(len(rows), dtype=jnp.int32)
     dealt = deal(keys["hold out"], rows, classifier.categories, plan.grouping, folds)
+    if plan.weights is not None:
+        dealt = dealt._replace(weights=dealt.weights * plan.weights[0])
     examples = Examples(rows, labels, dealt.weights, real=count)
 
     def score_fold(fold: Array, scores: Array) -> Array:
@@ -143,7 +137,7 @@ def _separate(task: _Task) -> Separation:
         return scores.at[jnp.where(place < size, own, len(rows))].set(found, mode="drop")
 
     scores = lax.fori_loop(0, folds, score_fold, jnp.zeros(len(rows), rows.dtype))
-    confidence = jnp.asarray(task.confidence, float).reshape(())
+    confidence = jnp.asarray(confidence, float).reshape(())
     sound = plan.valid & ~jnp.isnan(scores).any()
     estimates = estimate(scores, labels, dealt, folds, confidence)
     fields: Any = {name: jnp.where(sound, e, jnp.nan) for name, e in estimates._asdict().items()}

@@ -14,10 +14,11 @@ from jax.typing import ArrayLike
 from jts.inputs.notes import notes_on
 from jts.inputs.pool import pool_samples
 from jts.inputs.samples import SampleLike, read_samples
+from jts.inputs.weights import WeightsLike, weigh
 from jts.numerics.brief import brief
 from jts.numerics.checks import check_between, check_choice, check_count
 from jts.numerics.device import beside_the_data
-from jts.numerics.frozen import derived, is_traced, static
+from jts.numerics.frozen import Frozen, derived, is_traced, static
 from jts.numerics.keys import check_key
 from jts.numerics.programs import compiled, trimmed
 from jts.numerics.tiles import Count
@@ -43,6 +44,7 @@ RATE, OWN_NETWORK_RATE = 0.05, 0.003
 PENALTIES = (0.0, 0.025)
 STEPS, FULL_STEPS_COLUMNS = 320, 256
 LEAST_EPOCHS, MOST_EPOCHS = 4, 80
+SHORT_RUN_VALUES = 2**21
 
 
 class Classifier(MassTrained):
@@ -136,11 +138,22 @@ class Classifier(MassTrained):
 
     @beside_the_data
     def fit(
-        self, key: Array, x: SampleLike, y: SampleLike, *, design: Design | None = None
+        self,
+        key: Array,
+        x: SampleLike,
+        y: SampleLike,
+        *,
+        design: Design | None = None,
+        x_weights: WeightsLike = None,
+        y_weights: WeightsLike = None,
     ) -> Witness:
-        """The witness that a test with this key and design uses. Call it to score new rows."""
-        samples = read_samples({"x": x, "y": y})
-        ensemble = _fit(plan_test(check_key(key), samples, self, design)[0])
+        """The witness that a test with this key and design uses. Call it to score new rows.
+
+        With weights, it tells the weighted samples apart. With `loss="logit"`, exp(witness(y))
+        is the factor on the weights of y that makes it like x.
+        """
+        samples = weigh(read_samples({"x": x, "y": y}), x_weights, y_weights)
+        ensemble = _fit(Training(plan_test(check_key(key), samples, self, design)[0]))
         witness = Witness(ensemble, None, None, samples[0].header, remarks=notes_on(samples))
         if not self.standardise:
             return witness
@@ -157,10 +170,12 @@ class Classifier(MassTrained):
         n_permutations: int = 999,
         alpha: float = 0.05,
         design: Design | None = None,
+        x_weights: WeightsLike = None,
+        y_weights: WeightsLike = None,
     ) -> TrainingCurves:
         """The test and the losses after every epoch. It is the run of a test with no `experts`."""
         check_between("alpha", alpha, 0, 1)
-        samples = read_samples({"x": x, "y": y})
+        samples = weigh(read_samples({"x": x, "y": y}), x_weights, y_weights)
         statistic = _EveryEpoch(self.updated(experts=False))
         reduce = jax.tree_util.Partial(curves_of, alpha)
         job = relabelling(
@@ -274,8 +289,18 @@ def _check_optimiser(optimiser: Any, learning_rate: Any) -> None:
         )
 
 
+class Training(Frozen):
+    """A compiled call that does little but train, which is over soon unless the rows are many."""
+
+    plan: Plan
+
+    @property
+    def short_run(self) -> bool:
+        return self.plan.rows.size <= SHORT_RUN_VALUES
+
+
 @compiled
-def _fit(plan: Plan) -> Ensemble:
-    tested = prepare(plan).statistic
+def _fit(training: Training) -> Ensemble:
+    tested, valid = prepare(training.plan).statistic, training.plan.valid
     assert isinstance(tested, ScoreGap)
-    return tested.ensemble.updated(weights=jnp.where(plan.valid, tested.ensemble.weights, jnp.nan))
+    return tested.ensemble.updated(weights=jnp.where(valid, tested.ensemble.weights, jnp.nan))

@@ -1,8 +1,8 @@
 """Weighs learners by their scores on rows that they did not see (Wolpert's stacking).
 
 The weights are those of a logistic regression that keeps them from being negative. Each must earn
-one standard error before it counts. Where none does, the most promising learner keeps a little
-weight, since a test needs only the order of the scores.
+one standard error before it counts, a toll that fades for a learner beyond doubt. Where none does,
+the most promising keeps a little weight, since a test needs only the order of the scores.
 """
 
 import jax
@@ -11,7 +11,7 @@ from jax import Array, lax
 
 from jts.numerics.products import matmul
 
-TOLL = 1.0  # in standard errors
+TOLL, BEYOND_DOUBT = 1.0, 5.0  # in standard errors
 KEPT = 0.3  # of the weight that its z-score suggests
 PRIOR_ROWS = 6  # keeps the log-odds finite where the samples do not overlap
 NEWTON_STEPS, INNER_STEPS = 8, 60
@@ -37,7 +37,8 @@ def blend(scores: Array, signs: Array, weights: Array, costs: Array) -> tuple[Ar
 
     z = jnp.maximum(matmul(features, signs * weights) / total**0.5, 0)
     earned = jnp.sqrt(jnp.maximum(z**2 - costs, 0))
-    tolls = jnp.pad((TOLL + z - earned) * total**0.5 / 2, (0, 1))
+    tolls = TOLL * (BEYOND_DOUBT / jnp.maximum(z, BEYOND_DOUBT)) ** 2 + z - earned
+    tolls = jnp.pad(tolls * total**0.5 / 2, (0, 1))
     kept = KEPT * jax.nn.softmax(promise(z, costs)) * 2 * jnp.minimum(earned.max() + 0.1, 5)
     start = jnp.pad(kept / total**0.5, (0, 1))
     least = start.at[-1].set(-jnp.inf)
