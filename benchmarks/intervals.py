@@ -24,23 +24,35 @@ ALLOWED, ATOMS, BANDWIDTH = 0.07, 2048, 1.5
 
 
 def independent(rng, n, m):
-    return rng.random(n), rng.random(m), None
+    return rng.random(n), rng.random(m), {}
 
 
 def paired(rng, n, m):
     x = rng.random(n)
-    return x, np.where(rng.random(n) < 0.7, x, rng.random(n)), jts.Paired()
+    return x, np.where(rng.random(n) < 0.7, x, rng.random(n)), {"design": jts.Paired()}
 
 
 def clustered(rng, n, m, size=10):
     ids = [np.arange(rows) // size for rows in (n, m)]
     own = (0.8 * rng.normal(size=len(i))[i] + 0.6 * rng.normal(size=len(i)) for i in ids)
-    return *map(stats.norm.cdf, own), jts.Clusters(*ids)
+    return *map(stats.norm.cdf, own), {"design": jts.Clusters(*ids)}
 
 
 def series(rng, n, m):
     own = (autoregressive(rng, rows, 1, 0.8)[:, 0] for rows in (n, m))
-    return *map(stats.norm.cdf, own), jts.Blocks()
+    return *map(stats.norm.cdf, own), {"design": jts.Blocks()}
+
+
+def weighted(rng, n, m, negative=0.0):
+    """y is drawn off to one side, and weighted back."""
+    y = rng.normal(0.7, size=m)
+    weights = np.exp(-0.7 * y) * np.where(rng.random(m) < negative, -1, 1)
+    return rng.random(n), stats.norm.cdf(y), {"y_weights": weights}
+
+
+def heavily_weighted(rng, n, m):
+    weights = {"x_weights": rng.lognormal(size=n), "y_weights": rng.lognormal(size=m)}
+    return rng.random(n), rng.random(m), weights
 
 
 def normal(d):
@@ -79,7 +91,7 @@ class Case:
     laws: Callable  # from the size of the difference to the atoms of x and of y
     n: int
     m: int
-    places: Callable = independent  # uniform numbers that pick the atoms, and the design
+    places: Callable = independent  # uniform numbers that pick the atoms, and the options
 
 
 CASES = {
@@ -95,6 +107,9 @@ CASES = {
     "one factor, 30 columns": Case(one_factor, 150, 150),
     "pairs": Case(shifted, 150, 150, paired),
     "12 v 24 clusters": Case(shifted, 120, 240, clustered),
+    "weights follow the row": Case(shifted, 150, 200, weighted),
+    "15% negative weights": Case(shifted, 150, 200, partial(weighted, negative=0.15)),
+    "lognormal weights": Case(shifted, 150, 200, heavily_weighted),
     "series": Case(partial(shifted, d=1), 1000, 1000, series),
 }
 SIZES = {"none": 0, "faint": 0.3, "large": 1.5}
@@ -130,10 +145,20 @@ def gaussian(a, b):
     return np.exp(-cdist(a, b, "sqeuclidean") / (2 * BANDWIDTH**2 * a.shape[1]))
 
 
+def median_truth(p, q, x, y):
+    """At the bandwidth that endless samples of these proportions would choose."""
+    apart = cdist(*[np.vstack([p, q])] * 2)
+    shares = np.repeat([len(x), len(y)], ATOMS)
+    weights = np.outer(shares, shares)[apart > 0]
+    bandwidth = np.quantile(apart[apart > 0], 0.5, weights=weights, method="inverted_cdf")
+    return kernel_truth(lambda a, b: np.exp(-((cdist(a, b) / bandwidth) ** 2) / 2), p, q, x, y)
+
+
 # name: (a function from the columns to the statistic, the true distance, the most columns)
 STATISTICS = {
     "Energy": (lambda d: jts.Energy(True), partial(kernel_truth, lambda a, b: -cdist(a, b)), 30),
     "MMD": (lambda d: jts.MMD(BANDWIDTH * d**0.5), partial(kernel_truth, gaussian), 30),
+    "MMD, median": (lambda d: jts.MMD(), median_truth, 30),
     "MarginalKS": (lambda d: jts.MarginalKS(), largest_ks, 30),
     "DDKS": (lambda d: jts.DDKS(), orthant_truth, 3),
     "VDKS": (lambda d: jts.VDKS(), orthant_truth, 3),
@@ -146,13 +171,13 @@ def study(name, case, size, trials):
     statistic, truth_of, _ = STATISTICS[name]
     (p, q), rng, found, truth = case.laws(size), np.random.default_rng(0), [], None
     for key in keys(trials):
-        of_x, of_y, design = case.places(rng, case.n, case.m)
+        of_x, of_y, options = case.places(rng, case.n, case.m)
         x, y = p[(of_x * ATOMS).astype(int)], q[(of_y * ATOMS).astype(int)]
         if truth is None or (truth_of is radial_truth and size):
             truth = truth_of(p, q, x, y) if size else 0.0
         try:
-            result = jts.distance(key, x, y, statistic(p.shape[1]), design=design)
-        except ValueError:  # too few blocks
+            result = jts.distance(key, x, y, statistic(p.shape[1]), **options)
+        except ValueError:  # too few blocks, or effective rows
             continue
         found.append([truth, float(result.value), *np.asarray(result.interval)])
     return np.transpose(found)

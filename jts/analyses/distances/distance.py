@@ -9,22 +9,25 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jts.analyses.distances.intervals import gap_interval, kernel_interval
-from jts.analyses.distances.noise import kernel_noise
+from jts.analyses.distances.noise import Sampled, kernel_noise
 from jts.analyses.distances.result import Distance
 from jts.inputs.notes import notes_on
 from jts.inputs.samples import Sample, SampleLike, read_samples
+from jts.inputs.weights import WeightsLike, effective_rows, enough_rows, weigh
 from jts.numerics.brief import brief
 from jts.numerics.checks import check_number
 from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import is_traced
 from jts.numerics.keys import check_key, split_key
 from jts.numerics.programs import compiled
+from jts.resampling.blocks import warn_of_series
 from jts.resampling.designs import Design, Strata, fit_design
 from jts.resampling.engine import Measured, prepare, relabelling
 from jts.resampling.jobs import run
 from jts.resampling.plan import Plan, plan_test
 from jts.resampling.reductions import scores_of
 from jts.resampling.statistic import Statistic
+from jts.resampling.weights import LEAST_EFFECTIVE_ROWS
 from jts.statistics.classical.marginal_ks import MarginalKS
 from jts.statistics.kernel.energy import Energy
 from jts.statistics.kernel.mmd import MMD
@@ -53,6 +56,8 @@ def distance(
     statistic: Statistic = DEFAULT_DISTANCE,
     *,
     design: Design | None = None,
+    x_weights: WeightsLike = None,
+    y_weights: WeightsLike = None,
     confidence: ArrayLike = 0.95,
 ) -> Distance:
     """How far apart the distributions of x and y are, with a confidence interval.
@@ -68,6 +73,7 @@ def distance(
         statistic: `Energy`, `MMD`, `DDKS`, `VDKS`, `RDKS` or `MarginalKS`. The first two depend on
             the columns' units, and their value is always the unbiased one.
         design: `Paired()`, `Clusters(...)` or `Blocks()`, for dependent rows.
+        x_weights, y_weights: event weights, as for `permutation_test`.
         confidence: that of the two-sided interval.
 
     >>> import jax, jts
@@ -79,20 +85,25 @@ def distance(
     key = check_key(key)
     _check_statistic(statistic)
     check_number("confidence", confidence, *CONFIDENCES)
-    samples = read_samples({"x": x, "y": y})
-    fitted = fit_design(design, samples)
+    samples = weigh(read_samples({"x": x, "y": y}), x_weights, y_weights)
+    fitted, weighted = fit_design(design, samples), samples[0].weights is not None
     _check_design(fitted, samples)
     if isinstance(statistic, KERNELS):
-        found = _of_kernel(plan_test(key, samples, statistic, fitted)[0], confidence)
+        plan, _ = plan_test(key, samples, statistic, fitted)
+        enough = not weighted or enough_rows(samples, LEAST_EFFECTIVE_ROWS)
+        found = _of_kernel(plan.updated(valid=plan.valid & enough), confidence)
     else:
         reduce = jax.tree_util.Partial(_of_largest_gap, confidence)
         job = relabelling(key, samples, statistic, reduce, n_permutations=DRAWS, design=fitted)
         found = run(job)
     wide = isinstance(statistic, DDKS | VDKS) and len(samples[0].kinds) > FEW_COLUMNS
     of_design = () if fitted.block_length is not None else fitted.notes
+    if design is None and not is_traced(found) and np.asarray(found.interval)[0] > 0:
+        of_design = warn_of_series(samples, jax.device_put(0.0))  # as a test that rejects would
     return found.updated(
         name=statistic.name,
         sizes=tuple(np.array(len(sample), np.int32) for sample in samples),
+        effective_sizes=tuple(effective_rows(sample.weights) for sample in samples if weighted),
         row_shape=samples[0].row_shape,
         remarks=notes_on(samples) + of_design + (FEW_CORNERS,) * wide,
     )
@@ -140,14 +151,15 @@ def _of_kernel(plan: Plan, confidence: ArrayLike) -> Distance:
     ready = prepare(plan)
     statistic, points, sampler = ready.statistic, ready.state.points, ready.sampler
     assert isinstance(statistic, KERNELS)
-    rows = points.pool.rows
+    amounts = sampler.observed().amounts().astype(points.pool.rows.dtype)
+    units = sampler.strata if plan.grouping.paired else sampler.units.slot[:, 0]
     noise = kernel_noise(
         split_key(plan.key)["train"],  # which nothing else uses here
         lambda a, b: statistic.kernel(ready.state, a, b)[0],
-        rows,
-        sampler.observed().masses(rows.dtype)[:, 0],
-        sampler.units.slot[:, 0] if sampler.strata is None else sampler.strata,  # those are pairs
-        plan.grouping.count,
+        points.pool.rows,
+        Sampled(
+            amounts / amounts.sum(axis=0, keepdims=True), jnp.asarray(units), plan.grouping.count
+        ),
         DRAWS,
     )
     unit = points.unit if isinstance(statistic, Energy) else 1
@@ -158,9 +170,10 @@ def _of_kernel(plan: Plan, confidence: ArrayLike) -> Distance:
 def _of_largest_gap(confidence: ArrayLike, measured: Measured) -> Distance:
     ready = measured.prepared
     scores = scores_of(ready.statistic, ready.state, measured.values, measured.used).values
-    sizes, tied = ready.sampler.observed().sizes(), not ready.sampler.grouping.free
+    sizes = ready.sampler.observed().sizes()
+    binomial = ready.sampler.grouping.free and ready.sampler.weights is None
     both = jnp.concatenate([sizes.n, sizes.m])
-    interval = gap_interval(scores[0], scores[1:], both, tied, _tail(confidence))
+    interval = gap_interval(scores[0], scores[1:], both, binomial, _tail(confidence))
     return _found(scores[0], interval, confidence, measured.valid)
 
 

@@ -49,12 +49,12 @@ def kernel_interval(noise: Noise, tail: Array) -> Array:
     return jnp.where(silent, seen, jnp.stack([low[0], high[1]])) * size
 
 
-def gap_interval(value: Array, null: Array, sizes: Array, tied: bool, tail: Array) -> Array:
+def gap_interval(value: Array, null: Array, sizes: Array, binomial: bool, tail: Array) -> Array:
     """For the largest gap between two samples' shares over some regions, from its relabellings.
 
     The estimate can be too high by the largest error over all regions, which relabelling shows. It
     can be too low only by the error in the one best region, whose two shares are binomial with a
-    variance of at most (1/n + 1/m) / 4 - gap^2 / (n + m). If rows are `tied`, that is not so, and
+    variance of at most (1/n + 1/m) / 4 - gap^2 / (n + m). If rows are tied together or weighted,
     both ends allow for the largest error.
     """
     largest_error = jnp.quantile(null, 1 - tail, method="higher")
@@ -63,5 +63,5 @@ def gap_interval(value: Array, null: Array, sizes: Array, tied: bool, tail: Arra
     widest, stretch = (1 / sizes).sum() / 4, 1 + z**2 / total
     half = z * jnp.sqrt(jnp.maximum(widest * stretch - value**2 / total, 0))
     low = jnp.minimum((value - half) / stretch, value - largest_error)
-    high = jnp.maximum((value + half) / stretch, value + tied * largest_error)
+    high = jnp.maximum((value + half) / stretch, value + (not binomial) * largest_error)
     return jnp.clip(jnp.stack([low, high]), 0, 1)

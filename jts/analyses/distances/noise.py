@@ -33,13 +33,18 @@ class Noise(NamedTuple):
     units: Array  # the effective number of units in the sample that has fewer
 
 
-def kernel_noise(
-    key: Array, kernel: Kernel, rows: Any, masses: Array, units: Array, count: Count, draws: int
-) -> Noise:
-    """`masses` sum to 1 on x and to -1 on y. Rows with one number in `units` are tied together."""
-    capacity = len(masses)
-    sides = jnp.stack([masses > 0, masses < 0], axis=1).astype(masses.dtype)
-    shares = sides * jnp.abs(masses)[:, None]
+class Sampled(NamedTuple):
+    """How the pooled rows were drawn."""
+
+    shares: Array  # (capacity, 2): each row's weight in x and in y. Each column sums to 1
+    units: Array  # rows with one number are tied together
+    real: Count
+
+
+def kernel_noise(key: Array, kernel: Kernel, rows: Any, sampled: Sampled, draws: int) -> Noise:
+    shares, units, count = sampled
+    capacity, masses = len(shares), shares[:, 0] - shares[:, 1]
+    sides = (shares != 0).astype(shares.dtype)
     means = _kernel_product(kernel, rows, shares, count)
     witness = means[:, 0] - means[:, 1]
     # Centring a sample of k equal units takes 1 / k of their variance away.

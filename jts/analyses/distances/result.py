@@ -20,6 +20,7 @@ class Distance(Tabular):
         confidence: that of the interval. Each end misses at most half as often.
         name: the statistic's name.
         sizes, row_shape: how many rows were read from each sample, and the shape of one.
+        effective_sizes: with weights, each sample's (sum w)^2 / sum w^2.
         notes: what a reader of the result should know, in plain words.
     """
 
@@ -28,6 +29,7 @@ class Distance(Tabular):
     confidence: Array
     name: str = static(default="statistic")
     sizes: tuple[Any, ...] = ()
+    effective_sizes: tuple[Any, ...] = ()
     row_shape: tuple[int, ...] = static(default=())
 
     @property
@@ -44,9 +46,11 @@ class Distance(Tabular):
             return f"Distance({self.name}, value={self.value!r})"
         low, high = map(show, np.moveaxis(np.asarray(self.interval), -1, 0))
         sure = f"about {show(100 * np.unique(self.confidence).squeeze())}% confidence"
+        effective = " and ".join(map(show, self.effective_sizes))
         return self._with_notes([
             f"{self.name} distance",
             f"  rows      {describe_rows(self.sizes, self.row_shape)}",
+            *[f"  weighted  as {effective} rows"] * bool(effective),
             f"  value     {show(self.value)}",
             f"  interval  {low} to {high}, with {sure}",
         ])  # fmt: skip

@@ -10,6 +10,7 @@ from jax import Array, lax
 from jts.analyses.distances.distance import LEAST_UNITS
 from jts.analyses.distances.noise import (
     Noise,
+    Sampled,
     kernel_noise,
     student_factor,
     unbiased_linear_variance,
@@ -131,9 +132,9 @@ def _closer(pooled: Pooled, key: Array, *, draws: int) -> Closer:
     def against(model: Array) -> Noise:
         skipped, count = jnp.where(model == 1, 0, of_a), n + jnp.where(model == 1, of_a, of_b)
         rows = jnp.where(places < count, places + skipped * (places >= n), 0)
-        masses = jnp.where(places < count, (shares[0] - shares[model])[rows], 0)
-        own, seed = points.at(rows), split_key(key)["labellings"]
-        return kernel_noise(seed, kernel, own, masses.astype(own.numbers.dtype), rows, count, draws)
+        both = jnp.stack([shares[0], shares[model]], axis=1)[rows] * (places < count)[:, None]
+        sampled = Sampled(both.astype(points.numbers.dtype), rows, count)
+        return kernel_noise(split_key(key)["labellings"], kernel, points.at(rows), sampled, draws)
 
     both = lax.map(against, jnp.array([1, 2]))
     gain = jax.tree.map(lambda field: field[1] - field[0], both)
