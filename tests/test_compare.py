@@ -154,6 +154,14 @@ def test_whole_weights_read_as_repeated_rows_and_one_heavy_row_is_no_pile(report
     plt.close("all")
 
 
+def test_a_faint_move_between_partners_is_put_in_words(report):
+    x, noise = normal_pair(60, 60, 3)
+    data = [((x,), None), ((x + 0.01 * (1.5 + noise),), None)]
+    found = report.explanation.updated(data=data, paired=True).named("before", "after")
+    rose = (noise[:, 0] > -1.5).sum()
+    assert describe(found.column(0)) == f"higher in after for {rose} of 60 pairs"
+
+
 @pytest.mark.parametrize("names", ["ab", ("a",), ("a", "a"), ("a", " "), (1, "1"), None])
 def test_names_are_two_and_differ(names):
     with pytest.raises((TypeError, ValueError), match="names must"):

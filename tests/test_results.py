@@ -13,6 +13,9 @@ from stored.make import FOLDER
 from support import KEY, normal_pair
 
 import jts
+from jts.analyses.distances.result import Distance
+from jts.analyses.generators.closer import Closer
+from jts.analyses.generators.copying import Copying
 from jts.numerics.frozen import Frozen
 from jts.resampling import noted
 from jts.resampling.noted import Noted, Tabular, plain
@@ -52,6 +55,11 @@ RESULTS = {
     "compare": lambda: jts.compare(KEY, X, Y),
     "significance": lambda: jts.significance(KEY, X, Y, stop_below=0.01),
     "ddks_significance": lambda: jts.ddks_significance(X, Y),
+    "k_sample_test": lambda: jts.k_sample_test(KEY, {"a": X, (1, 2): Y}, jts.Hotelling()),
+    "monitor": lambda: jts.monitor(KEY, X, [Y], design=None),
+    "distance": lambda: Distance(np.float32(1), np.array([0, np.inf]), np.float32(0.95)),
+    "closer": lambda: Closer(np.float32(0.5), np.ones(2)),
+    "copying": lambda: Copying(*np.full(3, 0.5), np.arange(4), np.ones(4)),
     "pairwise": lambda: jts.PairwiseResult(*np.ones((3, 2, 2)), (dt.date(2024, 1, 1), 2), "d"),
     "power": study,
     "min_sample_size": lambda: jts.SampleSize(20, (study(10), study(20))),

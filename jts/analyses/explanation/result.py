@@ -11,8 +11,8 @@ from jts.analyses.explanation.words import (
     LONGEST_NAME,
     Column,
     Names,
+    as_counts,
     describe,
-    effective_rows,
     label,
     labels_of,
     readable,
@@ -103,6 +103,7 @@ class Explanation(Tabular):
         names: what its words and pictures call x and y.
         weights: None, or the event weights of x and of y, each of which sum to 1.
         approximate, block_length: as in a `TestResult`.
+        paired: whether the design was `Paired()`, so that its words may speak of pairs.
     """
 
     _unlisted = (
@@ -133,6 +134,7 @@ class Explanation(Tabular):
     weights: Any = None
     approximate: bool = static(default=False)
     block_length: Any = None
+    paired: bool = static(default=False)
 
     def named(self, x: str, y: str) -> "Explanation":
         """A copy whose words and pictures call the samples by these names."""
@@ -209,11 +211,12 @@ class Explanation(Tabular):
             time_type=self.region.time_type(position),
             samples=self.labels,
             weights=(self._row_weights(0, len(x)), self._row_weights(1, len(y))),
+            paired=self.paired,
         )
 
     def _row_weights(self, side: int, rows: int) -> np.ndarray:
         own = None if self.weights is None else self.weights[side]
-        return np.ones(rows) if own is None or np.ptp(own) == 0 else effective_rows(own)
+        return np.ones(rows) if own is None or np.ptp(own) == 0 else as_counts(own)
 
     def values(self, position: int) -> list[tuple[np.ndarray, np.ndarray]]:
         """For x and for y, one column as floats, and where it has gaps."""

@@ -31,7 +31,8 @@ class Column(NamedTuple):
     is_category: bool
     time_type: Any
     samples: Names
-    weights: tuple[np.ndarray, np.ndarray]  # of all rows: 1 each, or see `effective_rows`
+    weights: tuple[np.ndarray, np.ndarray]  # of all rows: 1 each, or see `as_counts`
+    paired: bool  # whether x[i] and y[i] belong together
 
     @property
     def n_gaps(self) -> int:
@@ -58,7 +59,7 @@ class Column(NamedTuple):
         return show_value(readable(value, self.time_type, self.levels), quoted)
 
 
-def effective_rows(weights: Any) -> np.ndarray:
+def as_counts(weights: Any) -> np.ndarray:
     """Weights scaled to sum to their effective number of rows, so that they read like counts."""
     weights = np.asarray(weights, float)
     return weights * (weights.sum() / (weights**2).sum())
@@ -121,6 +122,8 @@ def describe(column: Column) -> str:
         few = column.is_category or len(values) <= 2
         for kind in (_levels,) if few else (_place_and_spread, _piles, _outliers):
             changes += kind(column, values, shares)
+    if column.paired and not column.is_category and max(changes)[0] < CLEAR:
+        changes += _within_pairs(column)
     changes.sort(reverse=True)
     said = [text for z, text in changes[:SAID] if z >= min(CLEAR, max(changes[0][0], FAINT))]
     vague = "its levels are mixed differently" if column.is_category else "its shape differs"
@@ -195,14 +198,33 @@ def _place_and_spread(column: Column, values: np.ndarray, shares: Shares) -> Cha
     medians = " (median {} against {})".format(*_apart(column, middle_y, middle_x))
     shift, spread = rank_z(x, y), rank_z(np.abs(x - middle_x), np.abs(y - middle_y))
     where, medians = f"in {column.samples[1]}", medians * bool(middle_x != middle_y)
-    yield abs(shift), f"{'higher' if shift > 0 else 'lower'} {where}{medians}"
+    yield abs(shift), f"{_direction(column, shift)} {where}{medians}"
     yield abs(spread), f"{'wider' if spread > 0 else 'narrower'} {where}"
 
 
+def _within_pairs(column: Column) -> Changes:
+    """A move that is far too small to see in the samples can still be clear between partners."""
+    x_gaps, y_gaps = column.gaps
+    x, y = column.x[~y_gaps[~x_gaps]], column.y[~x_gaps[~y_gaps]]
+    up, down = np.count_nonzero(y > x), np.count_nonzero(y < x)
+    if up != down:
+        how = f"{_direction(column, float(up - down))} in {column.samples[1]}"
+        yield (
+            abs(up - down) / (up + down) ** 0.5,
+            f"{how} for {max(up, down):,} of {len(x):,} pairs",
+        )
+
+
+def _direction(column: Column, move: float) -> str:
+    is_date = column.time_type is not None and column.time_type.kind == "M"
+    return (("lower", "higher"), ("earlier", "later"))[is_date][int(move > 0)]
+
+
 def _apart(column: Column, first: float, second: float) -> list[str]:
-    """Two values, with no more decimals than give three digits of their difference."""
-    if column.levels is None and column.time_type is None and 0 < abs(first - second) < np.inf:
-        decimals = max(0, 2 - int(np.floor(np.log10(abs(first - second)))))
+    """Two values, rounded as far as keeps three digits of their difference, or whole units."""
+    if column.levels is None and 0 < abs(first - second) < np.inf:
+        coarsest = 0 if column.time_type is None else -9  # seconds
+        decimals = max(coarsest, 2 - int(np.floor(np.log10(abs(first - second)))))
         first, second = (round(float(value), decimals) + 0.0 for value in (first, second))
     return [column.shown(first), column.shown(second)]
 
@@ -212,6 +234,7 @@ def _piles(column: Column, values: np.ndarray, shares: Shares) -> Changes:
     z = shares.z
     around = np.pad(z, 1)
     heights = np.abs(z) - np.maximum(around[:-2] * np.sign(z), around[2:] * np.sign(z)).clip(0)
+    heights *= shares.in_x + shares.in_y > 1  # a lone row is no pile
     k = heights.argmax()
     text = f"piles up at {column.shown(values[k])}, which is {shares.of(k)}"
     yield heights[k] - CLEAR_AMONG_MANY + CLEAR, text

@@ -14,6 +14,7 @@ from jts.resampling.result import TestResult
 
 PRINTED, NAMED = 5, 3
 EASE = ((0.95, "easily"), (0.8, "well"), (0.65, "fairly often"), (0, "only slightly"))  # by AUC
+TOO_WIDE = 0.4  # an interval for the AUC
 SIGNS = {
     "balls": "how many rows lie in some regions",
     "fine detail": "fine detail, such as rare levels or repeated values",
@@ -97,6 +98,8 @@ class Verdict(NamedTuple):
             return ["Not measured: see the note."]
         sure = f"{float(found.confidence):.0%}"
         figures = f"(AUC {auc:.2f}, {sure} interval {low:.2f} to {high:.2f}; guessing gives 0.5)"
+        if low <= 0.5 and high - low > TOO_WIDE:
+            return [f"There is too little data to say how well a classifier does {figures}."]
         if low <= 0.5:
             return [f"A classifier was not clearly better than guessing on new rows {figures}."]
         if not self.differ:
