@@ -162,6 +162,21 @@ def test_a_faint_move_between_partners_is_put_in_words(report):
     assert describe(found.column(0)) == f"higher in after for {rose} of 60 pairs"
 
 
+def test_weights_reach_every_part(report, monkeypatch):
+    """The parts have tests of their own with weights, which take long to compile."""
+    seen, weights = [], np.arange(50.0)
+    parts = {"permutation_test": "test", "separation": "separation", "explain": "explanation"}
+    for function, field in parts.items():
+
+        def part(*arguments, x_weights, y_weights, design, field=field):
+            seen.append(x_weights is None and y_weights is weights)
+            return getattr(report, field)
+
+        monkeypatch.setattr(f"jts.analyses.report.compare.{function}", part)
+    jts.compare(KEY, *frames(), y_weights=weights)
+    assert seen == [True] * 3
+
+
 @pytest.mark.parametrize("names", ["ab", ("a",), ("a", "a"), ("a", " "), (1, "1"), None])
 def test_names_are_two_and_differ(names):
     with pytest.raises((TypeError, ValueError), match="names must"):

@@ -52,8 +52,8 @@ SETTINGS = [
     jts.problems.GVM(),
 ]
 RESULTS = {
-    "compare": lambda: jts.compare(KEY, X, Y),
-    "significance": lambda: jts.significance(KEY, X, Y, stop_below=0.01),
+    "compare": lambda: jts.compare(KEY, X, Y),  # with a test, a separation and an explanation
+    "significance": lambda: jts.significance(KEY, X[:3], Y[:3], jts.Hotelling()),
     "ddks_significance": lambda: jts.ddks_significance(X, Y),
     "k_sample_test": lambda: jts.k_sample_test(KEY, {"a": X, (1, 2): Y}, jts.Hotelling()),
     "monitor": lambda: jts.monitor(KEY, X, [Y], design=None),

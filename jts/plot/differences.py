@@ -9,7 +9,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import FigureBase
 from matplotlib.patches import Patch
-from matplotlib.ticker import FuncFormatter, MaxNLocator, NullFormatter
+from matplotlib.ticker import MaxNLocator, NullFormatter
 
 from jts.analyses.explanation.result import Explanation, column_name
 from jts.analyses.explanation.words import FAR, Column, Shares, describe
@@ -29,6 +29,7 @@ from jts.plot.style import (
 
 SIDES = (MAIN, ACCENT)
 PANELS_ACROSS, BARS, MOST_BINS, POINTS = 3, 12, 40, 2000
+TIME_UNITS = (86400e9, 3600e9, 60e9, 1e9, 1e6, 1e3)  # a day to a microsecond, in nanoseconds
 LARGEST_RATIO, LONGEST_RATIO_LABEL = 8, 11
 
 
@@ -278,8 +279,11 @@ def _readable_ticks(axis: Any, column: Column) -> None:
     if column.levels is not None:
         label_ticks(axis, column.levels[:BARS], slant=axis.axis_name == "x")
     elif column.time_type is not None:
-        axis.set_major_locator(MaxNLocator(3))
-        axis.set_major_formatter(FuncFormatter(lambda at, _: column.shown(at)[:16]))
+        low, high = _limits(np.r_[column.x, column.y])
+        unit = next((unit for unit in TIME_UNITS if high - low >= 3 * unit), TIME_UNITS[-1])
+        ticks = unit * MaxNLocator(3, integer=True).tick_values(low / unit, high / unit)
+        ticks = ticks[(ticks >= low) & (ticks <= high)] if high > low else np.array([low])
+        axis.set_ticks(ticks, [column.shown(at).replace("T", "\n") for at in ticks])
 
 
 def _left_out(counts: dict[str, int]) -> list[str]:

@@ -13,6 +13,7 @@ from jts.analyses.permutation import permutation_test
 from jts.analyses.report.result import Comparison
 from jts.analyses.separation.separation import LEAST_ROWS, separation
 from jts.inputs.samples import SampleLike, read_samples
+from jts.inputs.weights import WeightsLike
 from jts.numerics.device import beside_the_data
 from jts.numerics.keys import check_key
 from jts.resampling.blocks import warn_of_series
@@ -28,6 +29,8 @@ def compare(
     *,
     names: Sequence[Any] = ("x", "y"),
     design: Design | None = None,
+    x_weights: WeightsLike = None,
+    y_weights: WeightsLike = None,
 ) -> Comparison:
     """Says whether x and y differ, how much, and where. Print it, or write it as a web page.
 
@@ -39,6 +42,7 @@ def compare(
         x, y: samples of shape (n, ...) and (m, ...), or frames with the same column names.
         names: what to call the two samples.
         design: what ties rows together, if they are not independent.
+        x_weights, y_weights: event weights, as for `permutation_test`.
 
     >>> import jax, jts
     >>> x, y = jax.random.normal(jax.random.key(1), (2, 60, 3))
@@ -50,10 +54,10 @@ def compare(
     """
     key, names = check_key(key), check_names(names)
     samples = read_samples(dict(zip(names, (x, y), strict=True)))
-    fitted = fit_design(design, samples)
+    fitted, weights = fit_design(design, samples), {"x_weights": x_weights, "y_weights": y_weights}
 
     def part(analysis: Any) -> Any:
-        return analysis(jax.random.clone(key), *samples, design=fitted)
+        return analysis(jax.random.clone(key), *samples, design=fitted, **weights)
 
     test = part(permutation_test)
     if design is None:

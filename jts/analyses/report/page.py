@@ -32,7 +32,8 @@ TERMS = {
     "was not trained on. A better classifier might do better, so a low AUC is no proof of "
     "likeness.",
     "Distance": "From 0 to 1: the largest gap between the samples' shares of rows below any value "
-    "of a column (Kolmogorov-Smirnov), or in any set of its levels (total variation).",
+    "of a column (Kolmogorov-Smirnov), in any set of its levels (total variation), or with no "
+    "value.",
     "Ratio": "Under each picture of a column: one sample's share of a bin over the other's, with "
     "its standard error. It is cut off at 8 and at 1/8.",
 }
@@ -136,7 +137,8 @@ def _place(verdict: Verdict) -> Iterator[Element]:
 
 
 def _column_rows(found: Explanation) -> list[Element]:
-    findings, sizes = found.findings(most=MOST_ROWS), np.nan_to_num(found.effect_sizes)
+    findings, in_gaps = found.findings(most=MOST_ROWS), np.ptp(np.asarray(found.gap_rates), axis=1)
+    sizes = np.fmax(found.effect_sizes, in_gaps).clip(0, 1)
     pvalues, rows = found.column_pvalues().tolist(), []
     for j in found.order()[:MOST_ROWS]:
         how = findings.get(found.columns[j], "")

@@ -83,8 +83,8 @@ class Verdict(NamedTuple):
 
     def rows(self) -> str:
         (n, m), (x, y) = map(int, self.test.sizes), self.explanation.labels
-        weighted = ", weighted" * (self.explanation.weights is not None)
-        return f"{counted(n, 'row')} of {x} and {m:,} of {y}{weighted}, with {self._columns()}."
+        said = f"{counted(n, 'row')} of {x} and {m:,} of {y}, with {self._columns()}."
+        return said + " Rows count by their weights." * (self.explanation.weights is not None)
 
     def size(self) -> list[str]:
         """Sentences on how far apart the samples are."""
