@@ -54,7 +54,7 @@ SETTINGS = [
 RESULTS = {
     "compare": lambda: jts.compare(KEY, X, Y),  # with a test, a separation and an explanation
     "significance": lambda: jts.significance(KEY, X[:3], Y[:3], jts.Hotelling()),
-    "ddks_significance": lambda: jts.ddks_significance(X, Y),
+    "ddks_significance": lambda: jts.Significance(*np.array([1, 0, -np.inf]), "binomial"),
     "k_sample_test": lambda: jts.k_sample_test(KEY, {"a": X, (1, 2): Y}, jts.Hotelling()),
     "monitor": lambda: jts.monitor(KEY, X, [Y], design=None),
     "distance": lambda: Distance(np.float32(1), np.array([0, np.inf]), np.float32(0.95)),

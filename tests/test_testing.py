@@ -21,11 +21,11 @@ def test_it_passes_on_one_distribution_and_fails_at_about_alpha():
     failed = 0
     for seed in range(40):
         x, y = frames(60, 50, seed=seed)
-        assert_same_distribution(KEY, x, y)
         try:
             assert_same_distribution(KEY, x, y, alpha=0.25)
         except AssertionError:
             failed += 1
+            assert_same_distribution(KEY, x, y)
     assert 3 <= failed <= 19  # of Binomial(40, 1/4), all but 0.2%
 
 

@@ -281,7 +281,7 @@ def _readable_ticks(axis: Any, column: Column) -> None:
     elif column.time_type is not None:
         low, high = _limits(np.r_[column.x, column.y])
         unit = next((unit for unit in TIME_UNITS if high - low >= 3 * unit), TIME_UNITS[-1])
-        ticks = unit * MaxNLocator(3, integer=True).tick_values(low / unit, high / unit)
+        ticks = unit * np.array(MaxNLocator(3, integer=True).tick_values(low / unit, high / unit))
         ticks = ticks[(ticks >= low) & (ticks <= high)] if high > low else np.array([low])
         axis.set_ticks(ticks, [column.shown(at).replace("T", "\n") for at in ticks])
 
