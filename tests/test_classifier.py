@@ -335,6 +335,7 @@ def test_own_convolutional_network_on_images():
 def test_odd_shapes_trace(x_shape, y_shape):
     x, y = jax.ShapeDtypeStruct(x_shape, np.uint8), jax.ShapeDtypeStruct(y_shape, np.uint8)
     assert jax.eval_shape(BRIEF.curves, KEY, x, y).statistic.shape == (12,)
+    assert jax.eval_shape(BRIEF.fit, KEY, x, y).ensemble.panel is not None
 
 
 @pytest.mark.parametrize(

@@ -133,7 +133,7 @@ def _separate(training: Training, confidence: ArrayLike, *, folds: int) -> Separ
         others = examples.take(dealt.order[(start + size + place % spent) % count], spent)
         model = classifier.fit_examples(jax.random.fold_in(keys["train"], fold), others)
         own = dealt.order[(start + place) % count]
-        found = model(rows[own], size)
+        found = model(rows[own], size).astype(scores.dtype)
         return scores.at[jnp.where(place < size, own, len(rows))].set(found, mode="drop")
 
     scores = lax.fori_loop(0, folds, score_fold, jnp.zeros(len(rows), rows.dtype))

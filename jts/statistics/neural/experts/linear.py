@@ -9,6 +9,7 @@
 The ridge uses the features' covariance over all rows. That needs no labels, so members share it.
 """
 
+import math
 from typing import Any, Self
 
 import jax
@@ -102,5 +103,5 @@ def _variants(name: str, mean: Array, squares: Any, gaps: Array, rows: Array) ->
 
 def _few(z: Array) -> Array:
     """Each z-score times the chance that its feature changed, if about one of them did."""
-    evidence = (z**2 * CHANGE / (1 + CHANGE) - np.log(1 + CHANGE)) / 2
-    return z * jax.nn.sigmoid(evidence - np.log(z.shape[1]))
+    evidence = (z**2 * CHANGE / (1 + CHANGE) - math.log(1 + CHANGE)) / 2
+    return z * jax.nn.sigmoid(evidence - math.log(z.shape[1]))

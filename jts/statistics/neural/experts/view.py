@@ -59,9 +59,9 @@ class Ranker(Frozen):
     def __call__(self, view: View, values: Array) -> tuple[View, Array]:
         """The view with the basis of each cell; and each cell's bin."""
         cells = _cells(self.knots, self.count, values)
-        basis = jnp.clip(self.columns(cells), -BASIS_BOUND, BASIS_BOUND)
+        basis = jnp.clip(self.columns(cells), -BASIS_BOUND, BASIS_BOUND).astype(values.dtype)
         view = view._replace(ranks=cells.ranks, ties=cells.ties, basis=basis)
-        return view, eighths(self.columns.uniform(cells), cells, self.columns)
+        return view, eighths(self.columns.uniform(cells), cells, self.columns).astype(basis.dtype)
 
 
 class Viewer(Frozen):
