@@ -202,7 +202,13 @@ def test_exports_for_accelerators_without_a_callback(case):
     assert "callback" not in str(jax.make_jaxpr(test)(KEY, x, y))
 
 
-def test_traces_where_pairs_of_rows_outnumber_int32(case):
+def test_traces_under_strict_settings_where_pairs_of_rows_outnumber_int32(case):
     make, _, x, _, _ = case
     rows = jax.ShapeDtypeStruct((70_001, x.shape[1]), x.dtype)
-    assert jax.eval_shape(lambda x, y: run(KEY, x, y, make()), rows, rows).pvalue.shape == ()
+    test = jax.jit(lambda key, x, y: run(key, x, y, make()).pvalue)
+    with (
+        jax.numpy_rank_promotion("raise"),
+        jax.numpy_dtype_promotion("strict"),
+        jax.debug_key_reuse(True),
+    ):
+        assert jax.eval_shape(test, KEY, rows, rows).shape == ()

@@ -1,7 +1,7 @@
 """What differs between a CPU and an accelerator: where work runs, its memory and its precision."""
 
-from collections.abc import Callable
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial, wraps
 from typing import Any, Literal, ParamSpec, TypeVar
 
@@ -43,7 +43,7 @@ def current_device() -> Any:
 
 
 def beside_the_data(function: Callable[P, R]) -> Callable[P, R]:
-    """Runs a public function on the device that holds its array arguments."""
+    """Runs a public function on the device that holds its arrays, with `usual_promotion`."""
 
     @wraps(function)
     def call(*args: P.args, **kwargs: P.kwargs) -> R:
@@ -52,12 +52,18 @@ def beside_the_data(function: Callable[P, R]) -> Callable[P, R]:
         given += [value[0] for value in given if isinstance(value, list | tuple) and value]
         arrays = [value for value in given if isinstance(value, Array) and not is_traced(value)]
         devices = max(arrays, key=jnp.size).devices() if arrays else set()
-        if len(devices) != 1 or current_device() in devices:
-            return function(*args, **kwargs)
-        with jax.default_device(*devices):
+        moves = len(devices) == 1 and current_device() not in devices
+        with usual_promotion(), jax.default_device(*devices) if moves else nullcontext():
             return function(*args, **kwargs)
 
     return call
+
+
+@contextmanager
+def usual_promotion() -> Iterator[None]:
+    """NumPy's broadcasting and JAX's mixing of types, whatever the caller asks of its own code."""
+    with jax.numpy_rank_promotion("allow"), jax.numpy_dtype_promotion("standard"):
+        yield
 
 
 def on_accelerator() -> bool:

@@ -14,7 +14,7 @@ import numpy as np
 from jax import Array
 from jax._src.interpreters import partial_eval
 
-from jts.numerics.device import check_memory
+from jts.numerics.device import check_memory, usual_promotion
 from jts.numerics.frozen import is_traced
 
 KEPT_PROGRAMS = 32
@@ -42,7 +42,8 @@ def compiled(function: Callable[P, R]) -> Callable[P, R]:
         shapes: Any = tuple((np.shape(leaf), getattr(leaf, "dtype", type(leaf))) for leaf in leaves)
         settings, outermost = tuple(kwargs.items()), is_plain_call(leaves)
         quick = getattr(args[0], "short_run", False)
-        return _program(function, settings, outermost, quick, structure, shapes)(*args)
+        with usual_promotion():
+            return _program(function, settings, outermost, quick, structure, shapes)(*args)
 
     return call
 

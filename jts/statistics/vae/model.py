@@ -110,7 +110,7 @@ class Autoencoder(Frozen):
 
     def train(self, key: Array, rows: Array, count: Count, chosen: Array | None = None) -> Fit:
         """Trains from a fresh start on the first `count` rows, or the first of those `chosen`."""
-        vae, keys = self.vae, jax.random.split(key, 4)
+        vae, keys = self.vae, tuple(jax.random.split(key, 4))
         order = random_order(keys[0], len(rows), count)
         order = order if chosen is None else chosen[order]
         n_held = _validation_rows(count, jnp)
@@ -124,7 +124,8 @@ class Autoencoder(Frozen):
 
         def validate(params: Any, state: Any) -> Array:
             # The same noise in every epoch, so that only the model differs between scores.
-            losses, _ = self.negative_elbo(params, state, held_out, keys[2], training=False)
+            noise = jax.random.clone(keys[2])  # the same in every epoch, so that they compare
+            losses, _ = self.negative_elbo(params, state, held_out, noise, training=False)
             return real_mean(losses, n_held)
 
         # A batch costs its full size. Of two samples in a pool, one fills at most half of it.
