@@ -20,7 +20,7 @@ from jts.numerics.device import beside_the_data
 from jts.numerics.frozen import is_traced
 from jts.numerics.programs import trimmed
 from jts.resampling.blocks import warn_of_series
-from jts.resampling.designs import Design, fit_design
+from jts.resampling.designs import Design, Paired, fit_design
 from jts.resampling.engine import Measured, relabelling
 from jts.resampling.features import TIE
 from jts.resampling.jobs import run
@@ -84,6 +84,7 @@ def explain(
         weights=None if first.weights is None else tuple(sample.weights for sample in samples),
         approximate=fitted.approximate or first.weights is not None,
         block_length=fitted.block_length,
+        paired=isinstance(fitted, Paired),
         remarks=notes_on(samples) + fitted.notes + doubts,
     )
 

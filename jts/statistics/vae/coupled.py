@@ -177,7 +177,7 @@ class VAEDivergence(MassStatistic):
             optax.sgd(lambda step: self.step_size / curvature * (1 - step / steps)),
         )
         fit = train(
-            shared.key,
+            jax.random.clone(shared.key),  # the same for every copy
             shared.loss,
             optimiser,
             shared.params,

@@ -124,7 +124,7 @@ class Autoencoder(Frozen):
 
         def validate(params: Any, state: Any) -> Array:
             # The same noise in every epoch, so that only the model differs between scores.
-            noise = jax.random.clone(keys[2])  # the same in every epoch, so that they compare
+            noise = jax.random.clone(keys[2])
             losses, _ = self.negative_elbo(params, state, held_out, noise, training=False)
             return real_mean(losses, n_held)
 

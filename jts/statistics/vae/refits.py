@@ -86,7 +86,6 @@ class _Refits(MassStatistic):
 
     def measure(self, state: tuple[Array, Autoencoder, Array], labellings: Labellings) -> Array:
         key, model, rows = state
-        keys = jax.random.split(key, (self.n_refits, 3))
 
         def samples(is_x: Array) -> Array:
             sides = jnp.stack([is_x, labellings.present & ~is_x])
@@ -97,12 +96,13 @@ class _Refits(MassStatistic):
 
             @jax.jit  # so that sizing the batch does not trace it a second time
             def refit(index: Array) -> Array:
+                fit_key, draw_key = jax.random.split(jax.random.fold_in(key, index))
                 both = lax.map(
-                    lambda side: model.train(side[0], rows, *side[1:]),
-                    (keys[index, :2], counts, chosen),
+                    lambda side: model.train(jax.random.fold_in(fit_key, side[0]), rows, *side[1:]),
+                    (jnp.arange(2), counts, chosen),
                 )
                 fits = (jax.tree.map(lambda pair, i=i: pair[i], both) for i in range(2))
-                return _divergences(model, self.n_draws, keys[index, 2], *fits)
+                return _divergences(model, self.n_draws, draw_key, *fits)
 
             indices = jnp.arange(self.n_refits)
             at_once = batch_size(working_bytes(refit, indices[0]), SEPARATE)
