@@ -13,6 +13,7 @@ import jax
 import numpy as np
 from jax import Array
 from jax._src.interpreters import partial_eval
+from jax.sharding import NamedSharding, PartitionSpec
 
 from jts.numerics.device import check_memory, usual_promotion
 from jts.numerics.frozen import is_traced
@@ -94,4 +95,7 @@ def trimmed(array: Array, index: Any) -> Array:
     """array[index]. A plain call cuts on the host, since JAX would compile for each new size."""
     if is_traced(array) or isinstance(array, np.ndarray):
         return array[index]
-    return jax.device_put(np.asarray(array)[index], array.sharding if array.committed else None)
+    where: Any = array.sharding if array.committed else None
+    if isinstance(where, NamedSharding):  # its spec is for the old shape
+        where = NamedSharding(where.mesh, PartitionSpec())
+    return jax.device_put(np.asarray(array)[index], where)

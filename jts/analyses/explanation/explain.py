@@ -200,6 +200,7 @@ def _region(
     least = pvalues.at[pairs].min(pair_pvalues[:, None] * 1.0 - 1e-7)
     least = jnp.where(state.columns.is_category, 1, least)
     chosen = ranking[jnp.argsort(least[ranking])[:REGION_COLUMNS]]
+    chosen = chosen[jnp.lexsort((chosen, least[chosen]))]
     columns, cells = jax.tree.map(lambda field: field[..., chosen], (state.columns, state.cells))
     lower, upper, inside = find_region(
         columns.uniform(cells), cells.gaps, least[chosen] <= LEVEL, observed
