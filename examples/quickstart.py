@@ -10,5 +10,8 @@ malignant, benign = (tumours.data[tumours.target == kind] for kind in (0, 1))
 key = jax.random.key(0)
 
 print("Malignant against benign:", jts.permutation_test(key, malignant, benign), sep="\n")
-print("\nHow far apart, from 0 to 1:", jts.rdks(malignant, benign))
+print(
+    "\nThe most changed column, from 0 to 1:",
+    jts.distance(key, malignant, benign, jts.MarginalKS()),
+)
 print("\nTwo halves of the benign:", jts.permutation_test(key, benign[::2], benign[1::2]), sep="\n")
