@@ -108,7 +108,7 @@ def power(trials):
         for name, simulate in simulations.items():
             simulated = [simulate() for _ in range(trials // 5)]
             samples = np.swapaxes(simulated, 0, 1)
-            found = [many_tests(own, samples, n_permutations=199)[0] for own in ours]
+            found = [many_tests(own, samples, n_permutations=999)[0] for own in ours]
             rows.append([np.mean(pvalues <= 0.05) for pvalues in found])
             rows[-1] += [_peer_power(peer, simulated) for peer in peers.values()]
             print(table_row([name, *rows[-1]]), flush=True)
