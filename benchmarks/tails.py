@@ -78,7 +78,7 @@ def null(runs):
     print(table_head(("statistic", "shift", "trials", "at 0.05", "at 0.01", "mean labellings",
                       "median", "999 permutations, at 0.05")))  # fmt: skip
     for statistic in (jts.Omnibus(), jts.MarginalKS()):
-        for shift, trials in ((0, 100 * runs), (0.3, 10 * runs)):
+        for shift, trials in ((0, 50 * runs), (0.3, 10 * runs)):
             xs, ys = np.random.default_rng(0).normal(size=(2, trials, 60, 3))
             given = list(zip(keys(trials), xs, ys + shift, strict=True))
             # Below 0.001 a p-value adds nothing to a study of power.

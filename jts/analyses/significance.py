@@ -39,8 +39,8 @@ def significance(
 
     It counts labellings until ten have reached the observed score, so a true null takes under 200
     on average. That p is exactly valid. If 8,192 labellings are not enough, p is below 0.0013, and
-    is estimated by multilevel splitting, at about 14,000 labellings for each factor of 10. Samples
-    with fewer than 8,192 splits have them all enumerated.
+    is estimated by multilevel splitting, at 13,000 to 27,000 labellings for each factor of 10.
+    Samples with fewer than 8,192 splits have them all enumerated.
 
     Args:
         key, x, y, statistic, design, alternative: as for `permutation_test`.

@@ -20,6 +20,7 @@ from jts.numerics.programs import compiled
 from jts.numerics.ties import reaches
 from jts.numerics.tiles import map_tiles
 from jts.resampling.engine import Prepared, Relabelling
+from jts.resampling.fusion import TAIL_PERCENT, Fused
 from jts.resampling.reductions import fixed_scorer, pvalues, reverse, scores_of
 from jts.resampling.significance import PermutationSignificance
 from jts.resampling.splitting import Level, Walkers, climb
@@ -154,7 +155,12 @@ def _split(ready: Prepared, count: _Count, batch: int, n_walkers: int, log_floor
     swaps = Swaps.of(jax.random.fold_in(sampler.key, 1), sampler)
     level = climb(in_batches, swaps, level, log_floor)
 
-    ends = level.log_chance + level.margin * jnp.array([-1, 1])
+    margin = level.margin
+    if isinstance(ready.statistic, Fused):
+        # Endless labellings would fit other scales: to the observed part, and to its rivals.
+        refitted = Z * level.log_chance * (2 / (LAST_LOOK * TAIL_PERCENT / 100)) ** 0.5
+        margin = jnp.hypot(margin, refitted * level.arrived)
+    ends = level.log_chance + margin * jnp.array([-1, 1])
     # Staying below the count's last bar keeps the test exact at that level and above.
     estimate = jnp.minimum(level.log_chance, jnp.log(HITS / LAST_LOOK))
     bound = jnp.minimum(ends[1], jnp.log(count.pvalue))

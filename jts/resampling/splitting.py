@@ -19,10 +19,11 @@ from jts.resampling.swaps import Swaps
 
 RISE = 4  # a level holds one in this many of the last one's labellings
 LAST_RISE = 8  # the goal is the next level once it holds one in this many
-STEPS, MOST_STEPS = 32, 256  # on a level
+# Steps on a level: so many for each unit of -log chance, since higher walkers mix more slowly.
+STEPS_BY_DEPTH, USUAL_STEPS, MOST_STEPS = 4, (32, 64), 256
 LEAST_MOVES = 4  # for each walker on a level. If they come slowly, it takes more steps
 ACCEPTED = 0.35  # the share of moves that the size of a move is tuned to
-KINSHIP_MOVES = 64  # after so many, walkers with one ancestor count as independent
+KINSHIP_MOVES = 512  # after so many, walkers with one ancestor count as independent
 Z = 2.2  # for 95%. Above 1.96, since the variance is itself estimated, and leaves out distant kin
 
 
@@ -113,6 +114,7 @@ class _Walk(NamedTuple):
 
 def _rise(height_of: Callable[[Array], Array], swaps: Swaps, level: Level) -> Level:
     count, cut = len(level.walkers.heights), _next_cut(level.walkers.heights)
+    usual_steps = jnp.clip(-STEPS_BY_DEPTH * level.log_chance, *USUAL_STEPS)
 
     def step(walk: _Walk) -> _Walk:
         number, walkers = level.steps + walk.steps, walk.walkers
@@ -132,7 +134,7 @@ def _rise(height_of: Callable[[Array], Array], swaps: Swaps, level: Level) -> Le
 
     def goes_on(walk: _Walk) -> Array:
         settled = (walk.moves >= LEAST_MOVES) & ((walk.visits > 0).sum() * RISE >= count)
-        return walk.steps < jnp.where(settled, STEPS, MOST_STEPS)
+        return walk.steps < jnp.where(settled, usual_steps, MOST_STEPS)
 
     nothing = jnp.zeros(count, jnp.int32), jnp.zeros(()), jnp.int32(0)
     walk = lax.while_loop(goes_on, step, _Walk(level.walkers, level.walkers, *nothing, level.reach))
