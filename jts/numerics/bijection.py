@@ -60,7 +60,7 @@ class Bijections(Frozen):
         width = (1 << _column_bits(size)).astype(jnp.uint16)
 
         def turn(k: int, value: Array, position: Array, length: Array) -> Array:
-            first, second = self.first[k], self.second[k]
+            first, second = self.first[k, None], self.second[k, None]
             if salt is not None:
                 first, second = (
                     first + salt.astype(jnp.uint16),

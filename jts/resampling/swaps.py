@@ -8,7 +8,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from jax.scipy.special import gammaln
+from jax.scipy.special import betaln
 
 from jts.numerics.bijection import Bijections
 from jts.numerics.frozen import Frozen
@@ -40,7 +40,7 @@ class Swaps(Frozen):
         ]
         pair = (units.start + jnp.minimum(place, beside)).astype(jnp.uint32)
         turn = seeded_hash(pair, keyed_hash(self.key, ~number), jax.random.key_data(self.key)[0])
-        swapped = turn + draws < (shares * np.float32(2**32)).astype(jnp.uint32)
+        swapped = turn + draws[None] < (shares[None] * np.float32(2**32)).astype(jnp.uint32)
         return jnp.where(swapped & self.sampler.grouping.present[:, None], labels[partner], labels)
 
     @property
@@ -48,7 +48,7 @@ class Swaps(Frozen):
         """The logarithm of the number of labellings."""
         units, row = self.sampler.units, jnp.arange(len(self.leaders))
         size, quota = units.size * 1.0, units.quota * 1.0
-        ways = gammaln(size + 1) - gammaln(quota + 1) - gammaln(size - quota + 1)
+        ways = -jnp.log1p(size) - betaln(quota + 1, size - quota + 1)
         if not jnp.ndim(ways):
             return ways
         first = (units.slot[:, 0] == 0) & (self.leaders[units.start[:, 0]] == row)
