@@ -9,7 +9,7 @@ import jax.numpy as jnp
 
 import jts
 
-STEPS, BURN_IN, STEP_SIZE = 2200, 200, 1.3
+STEPS, BURN_IN, STEP_SIZE = 1200, 200, 1.3
 
 
 def metropolis(key, correlation):
@@ -33,6 +33,6 @@ correlations = jnp.array([0.6, 0.6, 0.6, 0.6, 0.0])
 
 # A draw is like the one before it, so whole blocks of draws trade places, not single ones.
 print("Four sound chains:")
-print(jts.k_sample_test(sound_key, sound, design=jts.Blocks()))
+print(jts.k_sample_test(sound_key, sound, n_permutations=199, design=jts.Blocks()))
 print("\nWith the bug in chain 3:")
-print(jts.k_sample_test(buggy_key, [*sound[:3], buggy], design=jts.Blocks()))
+print(jts.k_sample_test(buggy_key, [*sound[:3], buggy], n_permutations=199, design=jts.Blocks()))

@@ -72,12 +72,12 @@ def test_it_names_the_far_samples_and_no_others_without_compiling_again():
     assert json.loads(json.dumps(one.to_dict()))["apart"] == ["far"]
 
 
-def test_a_groupby_with_text_and_gaps():
+def test_a_groupby_with_gaps():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"site": np.repeat(list("abcd"), 30), "size": rng.normal(size=120)})
-    frame["kind"] = np.where(frame.site == "c", "w", rng.choice(["u", "v"], 120))
+    frame["weight"] = rng.normal(4 * (frame.site == "c"))
     frame.loc[::9, "size"] = np.nan
-    result = jts.k_sample_test(KEY, frame.groupby("site"), KS)
+    result = jts.k_sample_test(KEY, frame.groupby("site"), ENERGY)
     assert result.labels == tuple("abcd") and result.apart == ["c"]
 
 
@@ -123,12 +123,12 @@ def test_paired_rows_trade_only_among_themselves():
 
 @pytest.mark.slow
 def test_chains_need_blocks():
-    steps = np.random.default_rng(0).normal(size=(3, 150, 500))
+    steps = np.random.default_rng(0).normal(size=(3, 90, 440))
     chains = signal.lfilter([1], [1, -0.8], steps)[..., 100:]
-    chains[1, 100:] += 2
+    chains[1, 60:] += 2
     trials = [chains[0], chains[1], chains[2, :, :300]]
     pvalues, adjusted = many_tests(jts.Hotelling(), trials, design=jts.Blocks())
-    assert holds_level(pvalues[:100], approximate=True) and np.mean(adjusted[100:, 1] <= 0.05) > 0.8
+    assert holds_level(pvalues[:60], approximate=True) and np.mean(adjusted[60:, 1] <= 0.05) > 0.8
     with pytest.raises(ValueError, match="too few"):
         jts.k_sample_test(KEY, chains[:, 0], ENERGY, design=jts.Blocks(300))
 

@@ -73,11 +73,17 @@ def test_few_splits_are_enumerated():
 
 
 def test_a_true_null_is_cheap_and_holds_the_level():
-    xs, ys = np.random.default_rng(0).normal(size=(2, 150, 40))
-    keys = np.asarray(jax.random.split(jax.random.PRNGKey(0), 150))
+    xs, ys = np.random.default_rng(0).normal(size=(2, 100, 40))
+    keys = np.asarray(jax.random.split(jax.random.PRNGKey(0), 100))
     results = [jts.significance(*trial, KS) for trial in zip(keys, xs, ys, strict=True)]
     assert holds_level([float(result.pvalue) for result in results])
-    assert np.mean([min(int(result.n_labellings), LAST_LOOK) for result in results]) < 200
+    # A null goes past look L with a chance of HITS / L, which makes 134 labellings on average.
+    used = np.array([result.n_labellings for result in results])
+    for look in FIRST_LOOK * 2 ** np.arange(4):
+        assert stats.binom.sf((used > look).sum() - 1, 100, HITS / look) > 0.01 / 4
+    i = np.argmax(used == 256)
+    same = jts.permutation_test(keys[i], xs[i], ys[i], KS, n_permutations=255)
+    assert results[i].pvalue == same.pvalue
 
 
 @pytest.mark.parametrize("pvalue", [0.9, 0.3, 0.1, 0.03, 0.01, 0.003])
@@ -103,8 +109,10 @@ def test_a_signed_function_on_pairs_gives_the_sign_test():
 
 
 class OnesInX(jts.Statistic):
+    least: int = 0
+
     def evaluate(self, state, labels):
-        return (labels & (state > 0)[:, None]).sum(axis=0)
+        return jnp.maximum((labels & (state > 0)[:, None]).sum(axis=0), self.least)
 
 
 class Standardised(OnesInX):
@@ -127,33 +135,28 @@ def test_strata_give_the_exact_stratified_pvalue():
     agrees(result, law[: x.sum() + 1].sum())
 
 
+IDS = np.repeat(np.arange(30), 2)
+
+
 @pytest.mark.slow
 def test_clusters_move_whole():
-    ids = np.repeat(np.arange(30), 2)
-    x, y = shuffled(np.arange(30) < 25)[ids], shuffled(np.arange(30) < 4)[ids]
-    result = jts.significance(KEY, x, y, OnesInX(), design=jts.Clusters(ids, ids))
+    x, y = shuffled(np.arange(30) < 25)[IDS], shuffled(np.arange(30) < 4)[IDS]
+    result = jts.significance(KEY, x, y, OnesInX(), design=jts.Clusters(IDS, IDS))
     agrees(result, stats.hypergeom.sf(24, 60, 29, 30))
-
-
-class Needle(jts.Statistic):
-    def evaluate(self, state, labels):
-        return (labels == (state > 0)[:, None]).all(axis=0).astype(float)
 
 
 @pytest.mark.slow
 def test_with_no_slope_to_climb_it_gives_a_bound_and_says_so():
-    result = jts.significance(KEY, np.ones(20), np.zeros(20), Needle())
+    flat = OnesInX(least=59)
+    result = jts.significance(KEY, IDS >= 0, IDS < 0, flat, design=jts.Clusters(IDS, IDS))
     assert result.at_floor and result.pvalue == near(1 / LAST_LOOK, 1e-5)
-    assert result.interval[0] <= 1.001 / math.comb(40, 20) and "upper bound" in result.notes[0]
+    assert result.interval[0] <= 1.001 / math.comb(60, 30) and "upper bound" in result.notes[0]
 
 
 @pytest.mark.slow
 def test_a_fused_statistic_agrees_with_plain_permutations():
-    both = jts.Fuse(KS, jts.Hotelling())
-    x, y = normal_pair(60, 60, 1)
-    early = jts.significance(KEY, x, y + 0.2, both)
-    same = jts.permutation_test(KEY, x, y + 0.2, both, n_permutations=int(early.n_labellings) - 1)
-    assert not early.estimated and early.pvalue == same.pvalue
+    both = jts.Fuse(OnesInX(), jts.Hotelling())
+    x, y = (sample[:, 0] for sample in normal_pair(60, 60, 1))
     y = y - y.mean() + x.mean() + 0.63
     plain = jts.permutation_test(KEY, x, y, both, n_permutations=60_000)
     agrees(jts.significance(KEY, x, y, both), plain.pvalue)

@@ -130,8 +130,8 @@ def k_sample_test(
         key, n_permutations, batch_size, mesh: as for `permutation_test`.
 
     >>> import jax, jts
-    >>> rows = jax.random.normal(jax.random.key(1), (3, 40))
-    >>> groups = {"a": rows[0], "b": rows[1, :30], "far": rows[2] + 9}
+    >>> rows = jax.random.normal(jax.random.key(1), (4, 30, 2))
+    >>> groups = {"a": rows[0], "b": rows[1, :20], "far": rows[2] + 9, "d": rows[3]}
     >>> result = jts.k_sample_test(jax.random.key(0), groups, jts.Energy())
     >>> bool(result.at_floor), result.apart
     (True, ['far'])

@@ -46,7 +46,7 @@ class Significance(Noted):
         z = jnp.sqrt(2 * (math.log(0.5) - logs))
         for _ in range(NEWTON_STEPS):  # on log P(Z > z), with a close bound for its slope
             z += (jax.scipy.special.log_ndtr(-z) - logs) * 2 / (z + jnp.sqrt(z**2 + 8 / math.pi))
-        return jnp.where(jnp.isneginf(logs), jnp.inf, abs(z) * (logs < math.log(0.5)))
+        return jnp.where(jnp.isneginf(logs), jnp.inf, jnp.where(logs >= math.log(0.5), 0, z))
 
     def __repr__(self) -> str:
         if not is_concrete(self.pvalue):
