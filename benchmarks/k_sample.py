@@ -5,6 +5,7 @@ Its time beside hyppo: python -m benchmarks k_sample
 """
 
 import argparse
+import os
 import warnings
 from functools import cache, partial
 
@@ -108,7 +109,7 @@ def power(trials):
         for name, simulate in simulations.items():
             simulated = [simulate() for _ in range(trials // 5)]
             samples = np.swapaxes(simulated, 0, 1)
-            found = [many_tests(own, samples, n_permutations=999)[0] for own in ours]
+            found = [many_tests(own, samples, n_permutations=199)[0] for own in ours]
             rows.append([np.mean(pvalues <= 0.05) for pvalues in found])
             rows[-1] += [_peer_power(peer, simulated) for peer in peers.values()]
             print(table_row([name, *rows[-1]]), flush=True)
@@ -116,6 +117,7 @@ def power(trials):
 
 
 def cases():
+    warnings.filterwarnings("ignore", "The number of replications")
     for k, n, d in ((3, 100, 2), (4, 300, 10)):
         samples = list(np.random.default_rng(0).normal(size=(k, n, d)))
         samples[0] += 1  # so that jts also has a sample to name
@@ -123,13 +125,16 @@ def cases():
         def peer(count, samples=samples):
             return KSample("Dcorr").test(*samples, reps=count, auto=False)
 
+        peer(1)  # it compiles on its first call
         for statistic in (jts.Energy(), jts.Omnibus()):
             yield Case(
                 f"k_sample_test, {statistic.name}, {k} x {n} x {d}",
                 partial(jts.k_sample_test, KEY, samples, statistic),
                 "hyppo Dcorr",
                 partial(peer, 999),
-                peer_by_count=peer if n > 100 else None,
+                peer_by_count=peer,
+                peer_scale=1 / os.cpu_count(),
+                note="the peer ran on one core, and its time is divided by the number of cores",
                 target=10,
             )
 
