@@ -78,9 +78,9 @@ def distance(
 
     >>> import jax, jts
     >>> x, y = jax.random.normal(jax.random.key(1), (2, 60, 3))
-    >>> low, high = jts.distance(jax.random.key(0), x, y).interval
-    >>> float(low), bool(high < 0.5)
-    (0.0, True)
+    >>> low, high = jts.distance(jax.random.key(0), x[:, 0], y[:, 0] + 3).interval
+    >>> bool(2.5 < low < 3.77 < high < 5)  # the true distance is 3.77
+    True
     """
     key = check_key(key)
     _check_statistic(statistic)

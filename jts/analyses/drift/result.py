@@ -1,5 +1,7 @@
 """What `monitor` returns."""
 
+import itertools
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -132,6 +134,9 @@ class Drift(Tabular):
             "than any of its own stretches",
             f"  chance of any false alarm: at most about {self.false_alarms:g}, over {span}",
         ]
+        if often := Counter(itertools.chain(*self.out_of_range)).most_common(SHOWN_COLUMNS):
+            counts = ", ".join(f"{column_name(name)} ({count})" for name, count in often)
+            lines.append(f"  means that are most often out of their usual range: {counts}")
         # The alerts come first, then the batches that are furthest past their range.
         excess = np.nan_to_num(np.asarray(self.distances) - np.asarray(self.usual_ranges)[:, 1])
         shown = np.sort(np.lexsort((-excess, np.asarray(self.pvalues), ~alerts))[:SHOWN_BATCHES])

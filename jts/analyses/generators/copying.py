@@ -64,11 +64,13 @@ class Copying(Tabular):
     def __repr__(self) -> str:
         if not is_concrete(self.pvalue):
             return f"Copying(pvalue={self.pvalue!r})"
+        share, fair = (
+            show(np.round(100 * np.asarray(s), 1)) for s in (self.share, self.fair_share)
+        )
         return self._with_notes([
             "Do the generated rows copy the training rows?",
             f"  rows     {describe_rows(self.sizes, self.row_shape, NAMES)}",
-            f"  share    {show(self.share)} are nearest to a training row; of fresh rows, "
-            f"{show(self.fair_share)} would be",
+            f"  share    {share}% are nearest to a training row; of fresh rows, {fair}% would be",
             f"  p-value  {show(self.pvalue)} (small if they lean to the training rows)",
         ])  # fmt: skip
 
