@@ -2,7 +2,7 @@
 
 Each runs once, in a fresh process with no cache of programs, so compilation is included and imports
 are not. The data is hour.csv of the UCI Bike Sharing data set: 2011 is the reference, and the
-batches are 52 weeks of 2012. evidently may be installed for another Python.
+batches are 52 weeks of 2012. evidently 0.7 needs pandas below 3, so it may have its own Python.
 Run it as: python -m benchmarks.drift_speed hour.csv [--peer-python PATH]
 """
 
@@ -33,7 +33,9 @@ def with_jts():
     import jts
 
     def check(reference, weeks):
-        return jts.monitor(jax.random.key(0), reference, weeks, horizon=WEEKS).alerts.tolist()
+        found = jts.monitor(jax.random.key(0), reference, weeks, horizon=WEEKS)
+        print(found)
+        return found.alerts.tolist()
 
     return check
 
@@ -69,7 +71,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path")
     parser.add_argument("--peer-python", default=sys.executable)
-    parser.add_argument("--only", choices=TOOLS, help="run in this process")
+    parser.add_argument("--only", choices=TOOLS, help="run in this process, and show what it prints")
     arguments = parser.parse_args()
     if arguments.only:
         print(json.dumps(timed(arguments.only, arguments.path)))
