@@ -71,7 +71,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("path")
     parser.add_argument("--peer-python", default=sys.executable)
-    parser.add_argument("--only", choices=TOOLS, help="run in this process, and show what it prints")
+    parser.add_argument(
+        "--only", choices=TOOLS, help="run in this process, and show what it prints"
+    )
     arguments = parser.parse_args()
     if arguments.only:
         print(json.dumps(timed(arguments.only, arguments.path)))
