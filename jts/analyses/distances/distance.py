@@ -77,7 +77,7 @@ def distance(
         confidence: that of the two-sided interval.
 
     >>> import jax, jts
-    >>> x = jax.scipy.special.ndtri(jax.numpy.linspace(0.01, 0.99, 60))
+    >>> x = jax.random.normal(jax.random.key(1), (60,))
     >>> low, high = jts.distance(jax.random.key(0), x, x + 3).interval
     >>> bool(2.5 < low < 3.78 < high < 5)  # between Gaussians 3 apart, the distance is 3.78
     True
