@@ -142,7 +142,7 @@ def changed_share(trials):
 
 
 def speed(trials):
-    """The peer is the MLP of the sbi package's C2ST, with its folds spread over all cores."""
+    """The peer has two layers of ten units a column, and spreads its folds over all cores."""
     x, y, _ = normal(np.random.default_rng(0), 0.5, 10_000, 10_000, 10)
     y[:, 0] = 0.4 * y[:, 1] + 0.84**0.5 * y[:, 0]
     (first, _), (warm, found) = (seconds(partial(jts.separation, KEY, x, y)) for _ in range(2))
