@@ -12,7 +12,7 @@ os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 from benchmarks.harness import COLUMNS, machine, measure, table_head, table_row
 
 # Each is a module here, with a cases() that yields harness.Case rows.
-SUITES = ("orthant", "kernel", "neural", "vae")
+SUITES = ("orthant", "kernel", "neural", "vae", "tails", "k_sample")
 
 parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
 parser.add_argument("suites", nargs="*", help=f"any of {', '.join(SUITES)}, or accelerator")

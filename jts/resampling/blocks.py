@@ -21,9 +21,9 @@ LEVEL = 0.05
 # The warning looks at the start of each sample, and is for a memory that would matter.
 GLANCED_ROWS, GLANCED_VALUES, CLEAR_MEMORY = 1024, 2**15, 0.25
 SERIES = (
-    "Neighbouring rows are alike, as in a chain or a time series, and this p-value takes rows to "
+    "Neighbouring rows are alike, as in a chain or a time series, and this result takes rows to "
     "be independent. If they are a series, pass design=jts.Blocks(). If they are independent and "
-    "only sorted, the p-value is right."
+    "only sorted, the result is right."
 )
 
 
