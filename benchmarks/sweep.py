@@ -91,6 +91,22 @@ def pairwise(x, y, count):
     return jts.pairwise(KEY, [x, y, y[::-1]], jts.RDKS(), n_permutations=count)
 
 
+def weighted_test(statistic):
+    def test(x, y, count):
+        weights = 1 + np.arange(len(y)) % 3
+        return jts.permutation_test(KEY, x, y, statistic, n_permutations=count, y_weights=weights)
+
+    return test
+
+
+def blocks(x, y, count):
+    return jts.permutation_test(KEY, x, y, jts.RDKS(), n_permutations=count, design=jts.Blocks())
+
+
+def k_sample_test(x, y, count):
+    return jts.k_sample_test(KEY, [x, y[::2], y[1::2]], jts.RDKS(), n_permutations=count)
+
+
 def power(x, y, count):
     problem = jts.problems.GVM(x.shape[1], shift=x.mean())
     return jts.power(KEY, problem, jts.RDKS(), len(x), n_trials=10, n_permutations=count)
@@ -129,6 +145,14 @@ FUNCTIONS = {
     "one_sample_test": (one_sample_test, (1301, 3, 199)),
     "soft_ddks": (lambda x, y, _: jts.soft_ddks(x, y), (3001, 3, 0)),
     "explain": (lambda x, y, k: jts.explain(KEY, x, y, n_permutations=k), (701, 211, 499)),
+    "Omnibus, weighted": (weighted_test(jts.Omnibus()), (13_001, 7, 499)),
+    "DDKS, weighted": (weighted_test(jts.DDKS()), (3001, 3, 499)),
+    "Blocks": (blocks, (30_011, 3, 299)),
+    "significance": (lambda x, y, _: jts.significance(KEY, x, y, jts.RDKS()), (1301, 3, 0)),
+    "k_sample_test": (k_sample_test, (9001, 5, 299)),
+    "distance": (lambda x, y, _: jts.distance(KEY, x, y), (3001, 7, 0)),
+    "closer": (lambda x, y, _: jts.closer(KEY, x, y[::2], y[1::2]), (3001, 7, 0)),
+    "copying": (lambda x, y, _: jts.copying(KEY, x[::2], x[1::2], y), (9001, 7, 0)),
     "pairwise": (pairwise, (9001, 5, 299)),
     "power": (power, (9001, 3, 99)),
     "Classifier.fit": (witness, (13_001, 31, 0)),
