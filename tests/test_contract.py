@@ -73,6 +73,9 @@ N, M = 24, 31
 NULL_TRIALS, SHIFTED_TRIALS = 100, 5
 
 
+pytestmark = pytest.mark.filterwarnings("ignore:Neighbouring rows")  # some samples are sorted
+
+
 def run(key, x, y, statistic, **options):
     return jts.permutation_test(key, x, y, statistic, n_permutations=19, **options)
 

@@ -89,7 +89,7 @@ def test_the_largest_change_is_that_of_numpys_correlations(d):
     @jax.jit
     def largest(pooled, labels):
         labellings = Labellings.of(labels)
-        pairs = Correlated.of(pooled, labellings)
+        pairs = Correlated.of(pooled, labellings.shares, labellings.count)
         return pairs.largest_change(labellings), pairs.noise
 
     found, variance = largest(pooled, labels)

@@ -32,9 +32,11 @@ class Batching(NamedTuple):
 
     least: int
     most: int
+    budgets: int = 1  # how many memory budgets it is worth spending to reach the least
 
 
 LABELLINGS = Batching(31, 255)  # they lie side by side in vector registers
+COUNTS = Batching(31, 255, 4)  # a narrower batch is filled up, and takes as much time and memory
 SHARING_TILES = Batching(4096, 4096)  # each batch builds the label-free tiles again
 SEPARATE = Batching(1, 4)  # trials or models, which gain little from each other
 
@@ -45,6 +47,8 @@ def batch_size(bytes_each: int, batching: Batching) -> int:
     if on_accelerator():
         return fitting
     cached = CPU_CACHE_BYTES // max(1, bytes_each)
+    if fitting < batching.least <= fitting * batching.budgets:
+        return batching.least
     return min(fitting, batching.most, max(batching.least, cached))
 
 

@@ -11,7 +11,7 @@ from jax import Array
 
 from jts.numerics.checks import check_choice
 from jts.numerics.frozen import derived, static
-from jts.numerics.memory import LABELLINGS, SHARING_TILES, Batching
+from jts.numerics.memory import COUNTS, SHARING_TILES, Batching
 from jts.resampling.labellings import Labellings
 from jts.resampling.pool import Pool
 from jts.resampling.statistic import Layout, Statistic
@@ -60,7 +60,7 @@ class DDKS(Orthant):
 
     @property
     def batching(self) -> Batching:  # type: ignore[override]
-        return SHARING_TILES if self.wide else LABELLINGS
+        return SHARING_TILES if self.wide else COUNTS
 
     def set_up(self, key: Array, pool: Pool) -> Any:
         return exact.prepare(pool.rows, pool.count, pool.weights is not None)

@@ -17,6 +17,7 @@ from jax import Array
 
 from jts.numerics.device import default_float
 from jts.numerics.frozen import derived
+from jts.numerics.memory import COUNTS
 from jts.numerics.products import divide, matmul
 from jts.numerics.ties import rounding_error
 from jts.numerics.tiles import Count
@@ -154,6 +155,7 @@ def counted_columns(labellings: Labellings) -> Array:
 class Counting(MassStatistic):
     """A statistic that is an exact count over n m. Equal counts give equal floats, so ties hold."""
 
+    batching = COUNTS
     fixed_sizes: bool = derived(False, fixed=True)
     float_error: Any = derived(0.0)
 
