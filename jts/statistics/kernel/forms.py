@@ -42,7 +42,8 @@ class Forms(NamedTuple):
         """The U-statistic, which averages within each sample over distinct rows only."""
         n, m = sizes.n, sizes.m
         if self.noise is not None:
-            on_gap = 1 + (sizes.leans**2 / jnp.stack([n - 1, m - 1])).sum(axis=0, keepdims=True)
+            others = jnp.maximum(jnp.stack([n, m]) - 1, 1)
+            on_gap = 1 + (sizes.leans**2 / others).sum(axis=0, keepdims=True)
             return on_gap * self.biased() - self.noise
         # The indicators of x and y are affine in w, so the one product gives their sums too.
         on_x, on_y = (1 / jnp.maximum(size - 1, 1) / sizes.total**2 for size in (n, m))
@@ -59,7 +60,7 @@ class Forms(NamedTuple):
         """
         sizes = labellings.sizes(spreads.dtype)
         rows = jnp.where(labellings.labels, sizes.n[None], sizes.m[None])
-        squares = labellings.masses(spreads.dtype) ** 2 * rows / (rows - 1)
+        squares = labellings.masses(spreads.dtype) ** 2 * rows / jnp.maximum(rows - 1, 1)
         return self._replace(noise=matmul(spreads.T, squares))
 
 
